@@ -54,7 +54,7 @@ sphinx:
     myst_heading_anchors: 4
     nb_render_markdown_format: myst
     nb_merge_streams: true
-    myst_heading_slug_func: course.notebooks.jupyter_anchor
+    myst_heading_slug_func: tools.translation.passages.anchor
     suppress_warnings: [myst.domains, etoc.glob]  # a part of the book may have no chapter yet
 
     # The API reference

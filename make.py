@@ -23,7 +23,7 @@ UTF8_MODE = {"PYTHONUTF8": "1" if os.fsencode(ROOT).decode(errors="ignore").enco
 
 # Each command: its help, and its steps as arguments to the environment's Python.
 COMMANDS = {
-    "book": ("build the HTML book into _build/html", ["-m tools.build"]),
+    "book": ("build the HTML book, in English and Chinese, into _build/html", ["-m tools.build"]),
     "test": (
         "run ruff, mypy, the unit tests and every chapter",
         ["-m ruff check", "-m ruff format --check", "-m mypy", "-m pytest", "-m pytest --nbval chapters/"],
@@ -35,6 +35,7 @@ COMMANDS = {
         ["-m jupyterlab --FileContentsManager.preferred_dir=chapters"],
     ),
     "sync": ("execute the sources of chapters and rewrite their notebooks", ["-m tools.sync"]),
+    "translations": ("for translators: list the passages that have no current translation", ["-m tools.translation"]),
     "labs": ("regenerate the data and the still pictures of the book's labs", ["-m tools.labs"]),
     "pdf": ("print the whole book to _build/mlpcourse.pdf", ["-m tools.pdf"]),
     "student": ("write notebooks without solutions into _build/student", ["-m tools.student"]),

@@ -1,14 +1,20 @@
-"""Build the HTML book into _build/html, from the committed outputs. A warning is an error."""
+"""Build the HTML book into _build/html, in each language, from the committed outputs. A warning is an error."""
 
 import argparse
 import shutil
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import yaml
+
 from tools import ROOT, chapters, colab, install_cell, rules
+from tools.translation.edition import Edition, editions
 
 _JUPYTER_BOOK = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
+_LOCALES = {"zh": "zh_CN"}  # as Sphinx names them
 
 
 def main(arguments: list[str], root: Path = ROOT) -> int:
@@ -26,17 +32,39 @@ def main(arguments: list[str], root: Path = ROOT) -> int:
 
 
 def build(root: Path, output: Path) -> Path:
-    """Build the book at `root` into `output`/_build/html, and return that folder."""
+    """Build the book at `root` into `output`/_build/html, with a folder for each translation, and return its path."""
     rules.require_unanswered(chapters.notebooks(root))
     print("Building the book.", flush=True)
+    html, books = output / "_build" / "html", editions(root)
     # Sphinx would keep the pages of removed chapters, and would not repeat the warnings of unchanged ones.
-    for folder in ("html", ".doctrees", "jupyter_execute"):
-        shutil.rmtree(output / "_build" / folder, ignore_errors=True)
-    options = ["--path-output", str(output), "--warningiserror", "--nitpick", "--keep-going", "--quiet"]
-    # Its standard output is advice, which announces success even after warnings.
-    if subprocess.run([*_JUPYTER_BOOK, "build", str(root), *options], stdout=subprocess.DEVNULL).returncode:
+    shutil.rmtree(html, ignore_errors=True)
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
+        built = list(pool.map(lambda book: _run_sphinx(book, Path(scratch, book.language)), books))
+        for book, (pages, _) in zip(books, built):
+            if pages.exists():  # also after a warning, for the author to look at
+                shutil.copytree(pages, html / book.folder)
+    if not all(clean for _, clean in built):
         sys.exit("The book did not build cleanly: see above.")
-    return output / "_build" / "html"
+    return html
+
+
+def _run_sphinx(book: Edition, folder: Path) -> tuple[Path, bool]:
+    """Build one language in an empty folder. Return its pages, and whether there was no warning."""
+    settings, menu = (yaml.safe_load((book.root / name).read_text("utf-8")) for name in ("_config.yml", "_toc.yml"))
+    settings["title"] = book.say(settings["title"])
+    settings["sphinx"]["config"]["language"] = _LOCALES.get(book.language, book.language)
+    extensions = settings["sphinx"]["local_extensions"]  # their paths start from the settings' folder, which changes
+    extensions.update({name: str(book.root / path) for name, path in extensions.items()})
+    for part in menu.get("parts", []):
+        part["caption"] = book.say(part["caption"])
+    folder.mkdir()
+    options = ["--path-output", str(folder), "--warningiserror", "--nitpick", "--keep-going", "--quiet"]
+    for name, content in {"config": settings, "toc": menu}.items():
+        (folder / f"{name}.yml").write_text(yaml.safe_dump(content), "utf-8")
+        options += [f"--{name}", str(folder / f"{name}.yml")]
+    # Its standard output is advice, which announces success even after warnings.
+    result = subprocess.run([*_JUPYTER_BOOK, "build", str(book.root), *options], stdout=subprocess.DEVNULL)
+    return folder / "_build" / "html", result.returncode == 0
 
 
 def renew_install_cells(root: Path) -> list[Path]:

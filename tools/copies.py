@@ -17,18 +17,24 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell, new_notebook
 
 from tools import chapters
+from tools.translation.edition import Edition, editions
 
 # Where the course's files are for the reader: from a path such as "book/doctor.md" to a URL or a path in their folder.
 Places = Mapping[str, str]
 
 # A link to a file of the course. Its ending keeps code and maths such as `layers[0](x)` from matching.
 _LINK = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])*)\]\(([\w./-]+\.(?:ipynb|md|py))(#(?:[^\s()]|\([^\s()]*\))*)?\)")
-_PROMISE = re.compile(r"\s*(?:^|(?<=[.!?]\s))[A-Z][^.!?#]*\b[Ww]orked\s+solutions?\b[^.!?]*\.", re.M)
+# A sentence that mentions the worked solutions, in English or in Chinese.
+_PROMISE = re.compile(
+    r"\s*(?:^|(?<=[.!?]\s))[A-Z][^.!?。#]*\b[Ww]orked\s+solutions?\b[^.!?]*\.|[^。？\n]*参考解答[^。\n]*。", re.M
+)
 
 
-def for_learner(chapter: NotebookNode, name: str, places: Places, *, solutions: bool = True) -> NotebookNode:
-    """A copy of the chapter whose file is called `name`, to start working in."""
-    notebook = with_work(chapter, name, places)
+def for_learner(
+    chapter: NotebookNode, name: str, places: Places, book: Edition, *, solutions: bool = True
+) -> NotebookNode:
+    """A copy of the chapter whose file is called `name`, in the language of `book`, to start working in."""
+    notebook = with_work(book.notebook(f"chapters/{name}", chapter), name, places, book)
     for cell in chapters.code_cells(notebook):
         cell.outputs, cell.execution_count = [], None
     if not solutions:
@@ -39,7 +45,7 @@ def for_learner(chapter: NotebookNode, name: str, places: Places, *, solutions: 
     return stamped(notebook)
 
 
-def with_work(chapter: NotebookNode, name: str, places: Places) -> NotebookNode:
+def with_work(chapter: NotebookNode, name: str, places: Places, book: Edition) -> NotebookNode:
     """The same with its outputs, for a chapter that somebody has already worked in."""
     notebook = copy.deepcopy(chapter)
     notebook.metadata = nbformat.from_dict(chapters.KERNEL)
@@ -51,7 +57,7 @@ def with_work(chapter: NotebookNode, name: str, places: Places) -> NotebookNode:
         elif cell.cell_type == "code" and chapters.tagged(cell, "solution"):
             if chapters.tagged(cell, "claims"):
                 continue  # it tests code that no longer runs
-            cell.source = _as_folded_text(cell)
+            cell.source = _as_folded_text(cell, book)
             cell.update(cell_type="markdown", metadata={"tags": ["solution"]})
             del cell["outputs"], cell["execution_count"]
         notebook.cells.append(cell)
@@ -59,12 +65,18 @@ def with_work(chapter: NotebookNode, name: str, places: Places) -> NotebookNode:
 
 
 def folder(root: Path, course: Mapping[str, NotebookNode], *, solutions: bool = True) -> dict[str, NotebookNode]:
-    """A learner's notebooks by their paths: the chapters in `course`, and the book's pages that they link to."""
-    places = folder_places(root, course)
-    notebooks = {name: for_learner(chapter, name, places, solutions=solutions) for name, chapter in course.items()}
-    for page in filter(lambda path: path.startswith("book/"), places):
-        cell = new_markdown_cell(_relink((root / page).read_text("utf-8"), page, places), id="page")
-        notebooks[places[page]] = stamped(new_notebook(cells=[cell], metadata=nbformat.from_dict(chapters.KERNEL)))
+    """A learner's notebooks by their paths: the chapters in `course`, and the book's pages that they link to.
+
+    Each other language has the same notebooks in a folder of its own.
+    """
+    places, notebooks = folder_places(root, course), {}
+    for book in editions(root):
+        for name, chapter in course.items():
+            notebooks[book.folder + name] = for_learner(chapter, name, places, book, solutions=solutions)
+        for page in filter(lambda path: path.startswith("book/"), places):
+            text = _relink(book.markdown(page, (root / page).read_text("utf-8")), page, places)
+            cells, metadata = [new_markdown_cell(text, id="page")], nbformat.from_dict(chapters.KERNEL)
+            notebooks[book.folder + places[page]] = stamped(new_notebook(cells=cells, metadata=metadata))
     return notebooks
 
 
@@ -100,12 +112,13 @@ def _relink(text: str, origin: str, places: Places) -> str:
     return _LINK.sub(moved, text)
 
 
-def _as_folded_text(cell: NotebookNode) -> str:
+def _as_folded_text(cell: NotebookNode, book: Edition) -> str:
     code = re.sub(r"\A# @title .*\n+", "", cell.source)
-    parts = ["To run this code, copy it into a new cell.", _fenced(code, "python")]
+    parts = [book.say("To run this code, copy it into a new cell."), _fenced(code, "python")]
     if cell.outputs:
-        parts += ["Its output:", *map(_output_as_text, cell.outputs)]
-    return "\n\n".join(["<details><summary>The solution's code</summary>", *parts, "</details>"])
+        parts += [book.say("Its output:"), *map(_output_as_text, cell.outputs)]
+    label = book.say("The solution's code")
+    return "\n\n".join([f"<details><summary>{label}</summary>", *parts, "</details>"])
 
 
 def _output_as_text(output: NotebookNode) -> str:

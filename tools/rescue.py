@@ -13,6 +13,7 @@ from pathlib import Path
 from nbformat import NotebookNode
 
 from tools import chapters, copies, rules
+from tools.translation.edition import Edition
 
 _CONFLICT = re.compile(rb"^<{7} ", re.M)
 
@@ -40,7 +41,7 @@ def copy_work(root: Path, course: Mapping[str, NotebookNode], folder: Path) -> l
         digest = chapters.digest(chapters.written_cells(notebook))
         if digest in done or (name in course and chapters.same_text(notebook, course[name])):
             continue
-        copy, path = copies.with_work(notebook, name, places), folder / name
+        copy, path = copies.with_work(notebook, name, places, Edition(root)), folder / name
         if not copies.write(copy, path):
             copies.write(copy, path := chapters.unused_name(path, "old"))
         written.append(path)

@@ -80,7 +80,7 @@ def starts_with_the_install_cell(notebook: NotebookNode, path: Path) -> Iterator
 
 @rule
 def colab_has_the_same_chapter(notebook: NotebookNode, path: Path) -> Iterator[str]:
-    if not colab.is_current(path):
+    if colab.outdated(path):
         yield f"Its copy in {colab.FOLDER}/ is missing or out of date. Run `python make.py book`."
 
 

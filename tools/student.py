@@ -1,12 +1,14 @@
 """Write the notebooks without their solutions into _build/student, with the package's wheel beside them."""
 
 import argparse
+import shutil
 import sys
 from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
 
 from tools import ROOT, chapters, copies, rules
+from tools.translation import files
 
 
 def main(arguments: list[str], root: Path = ROOT) -> int:
@@ -27,7 +29,9 @@ def main(arguments: list[str], root: Path = ROOT) -> int:
     rules.require_unanswered(notebooks)
     handout = copies.folder(root, {path.name: chapters.read(path) for path in notebooks}, solutions=False)
     kept = [name for name, notebook in handout.items() if not copies.write(notebook, folder / name)]
-    list(WheelBuilder(str(root)).build(directory=str(folder), versions=["standard"]))
+    [wheel] = WheelBuilder(str(root)).build(directory=str(folder), versions=["standard"])
+    for language in files.languages(root)[1:]:
+        shutil.copy(wheel, folder / language)  # a notebook's first cell looks for it in its own folder
     for name in kept:
         print(f"Kept {name}, which may hold somebody's work. Move it away before you hand out the folder.")
     print(f"Wrote {len(handout) - len(kept)} notebooks and the package into {folder}")

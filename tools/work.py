@@ -25,12 +25,13 @@ def update(root: Path) -> None:
     folder = root / "work"
     for name, notebook in fresh_copies(root).items():
         path = folder / name
-        changed = path.parent == folder and path.exists() and not copies.is_copy_of(path, notebook)
+        changed = path.parent.name != "reference" and path.exists() and not copies.is_copy_of(path, notebook)
         written = copies.write(notebook, path)
         if changed and written:
             print(f"{name} has changed. You had not worked in it, so you now have the new version.")
         elif changed:
-            print(f"{name} has changed. Your copy is as you left it. For a new one: python make.py fresh {name[:2]}")
+            command = f"python make.py fresh {path.name[:2]}" + f" --language {path.parent.name}" * ("/" in name)
+            print(f"{name} has changed. Your copy is as you left it. For a new one: {command}")
 
 
 def fresh_copies(root: Path) -> dict[str, NotebookNode]:

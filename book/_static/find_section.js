@@ -31,5 +31,5 @@ document.addEventListener("DOMContentLoaded", () => {
   const list = make("ul", { className: "search sections-found" });
   for (const { name, link, title } of sections)
     list.appendChild(make("li")).append(make("a", { href: link, textContent: title }), ` (${name})`);
-  document.getElementById("search-results").prepend(make("h2", { textContent: "Where the book teaches it" }), list);
+  document.getElementById("search-results").prepend(make("h2", { textContent: say("Where the book teaches it") }), list);
 });

@@ -93,7 +93,7 @@ chapters:
 @pytest.fixture(scope="session")
 def model_course(tmp_path_factory):
     root = tmp_path_factory.mktemp("course")
-    for folder in ("book/_ext", "book/_static"):
+    for folder in ("book/_ext", "book/_static", "book/archive"):
         shutil.copytree(ROOT / folder, root / folder)
     for folder in ("chapters", "mlpcourse"):
         (root / folder).mkdir()

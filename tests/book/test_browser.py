@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tools import ROOT, browser, chapters, colab
+from tools.translation.edition import Edition
 
 PAGES = [
     *(f"book/{path.stem}" for path in sorted((ROOT / "book").glob("*.md"))),
@@ -29,11 +30,12 @@ def all_faults(page, path):
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_page_is_sound(page, html, name):
-    faults = all_faults(page, html / f"{name}.html")
+@pytest.mark.parametrize("folder", ["", "zh"], ids=["en", "zh"])
+def test_page_is_sound(page, html, folder, name):
+    faults = all_faults(page, html / folder / f"{name}.html")
     assert not faults, "\n".join(faults)
     assert browser.cut_off(page, "div.math") == []
-    if name.startswith("chapters/"):
+    if name.startswith("chapters/") and not folder:  # the code is the same in each language
         page.set_viewport_size({"width": 1280, "height": 900})
         assert browser.cut_off(page, ".cell_input pre") == []
 
@@ -91,7 +93,7 @@ def test_every_download_is_saved_from_a_book_on_the_disk(page, html):
                 link.click()
             assert download.value.suggested_filename == link.get_attribute("download")
             saved[download.value.suggested_filename] = download.value.path()
-    assert chapters.read(saved.pop(first.name)) == colab.standalone(first)
+    assert chapters.read(saved.pop(first.name)) == colab.standalone(first, Edition(ROOT))
     assert len(saved) == 2 and all(map(zipfile.is_zipfile, saved.values()))
 
 

@@ -26,7 +26,7 @@ def download(page):
 
 
 def broken_links(html):
-    for page in [*html.glob("*.html"), *html.glob("book/*.html"), *html.glob("chapters/*.html")]:
+    for page in [path for path in html.rglob("*.html") if "_static" not in path.parts]:
         for tag in parse(page).select("[href], [src]"):
             url = urlsplit(tag.get("href") or tag.get("src") or "")
             if url.scheme:

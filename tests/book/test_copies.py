@@ -7,8 +7,9 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from tools import ROOT, chapters, copies, rules
+from tools.translation.edition import Edition
 
-NOTEBOOKS = chapters.notebooks(ROOT)
+NOTEBOOKS, ENGLISH = chapters.notebooks(ROOT), Edition(ROOT)
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +19,7 @@ def real():
 
 @pytest.mark.parametrize("name", [path.name for path in NOTEBOOKS])
 def test_a_copy_has_the_whole_chapter_but_runs_and_shows_no_solution(real, name):
-    chapter, copy = real[name], copies.for_learner(real[name], name, {})
+    chapter, copy = real[name], copies.for_learner(real[name], name, {}, ENGLISH)
     nbformat.validate(copy)
     assert "jupytext" not in copy.metadata
     lessons = [cell for cell in chapters.code_cells(chapter) if not chapters.tagged(cell, "solution")]
@@ -61,7 +62,7 @@ def test_every_link_in_a_folder_leads_to_a_file_in_it(real, tmp_path, numbers):
 def test_a_link_follows_its_target_or_becomes_text(text, wanted):
     places = {f"chapters/{name}": name for name in ("01_a.ipynb", "02_b.ipynb")}
     places["book/doctor.md"] = "reference/doctor.ipynb"
-    copy = copies.for_learner(new_notebook(cells=[new_markdown_cell(text)]), "01_a.ipynb", places)
+    copy = copies.for_learner(new_notebook(cells=[new_markdown_cell(text)]), "01_a.ipynb", places, ENGLISH)
     assert copy.cells[0].source == wanted
 
 
@@ -69,5 +70,5 @@ def test_a_solutions_text_cannot_end_its_fold():
     text = "```\n</details>\n# A heading"
     cell = new_code_cell(f'print("""{text}""")', metadata={"tags": ["solution"]})
     cell.outputs = [new_output("stream", text=text)]
-    [folded] = copies.for_learner(new_notebook(cells=[cell]), "01_a.ipynb", {}).cells
+    [folded] = copies.for_learner(new_notebook(cells=[cell]), "01_a.ipynb", {}, ENGLISH).cells
     assert rules.headings(folded.source) == [] and len(re.findall(r"^````", folded.source, re.M)) == 4

@@ -17,6 +17,7 @@ from nbformat.v4 import new_code_cell
 from packaging.requirements import Requirement
 
 from tools import ROOT, chapters, colab, install_cell
+from tools.translation.edition import Edition
 
 # Colab as far as the cell can see it. The upload has the name that a browser gives a second download.
 COLAB = """
@@ -62,7 +63,7 @@ def bare_python(tmp_path):
 
 def run_alone(python, folder, cell, preamble=""):
     """Run a learner's copy of the first chapter with this install cell. Return what that cell printed."""
-    notebook = colab.standalone(chapters.notebooks(ROOT)[0])
+    notebook = colab.standalone(chapters.notebooks(ROOT)[0], Edition(ROOT))
     chapters.code_cells(notebook)[0].source = preamble + cell
     folder.mkdir()
     return run_in(python, folder, notebook)

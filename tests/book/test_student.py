@@ -5,6 +5,7 @@ import nbformat
 import pytest
 
 from tools import ROOT, chapters, copies, rules, student
+from tools.translation.edition import Edition
 
 
 def test_the_solutions_go_and_all_else_stays(course):
@@ -51,6 +52,10 @@ def test_a_duplicate_is_not_handed_out(course):
 
 @pytest.mark.parametrize("path", chapters.notebooks(ROOT), ids=lambda path: path.stem)
 def test_no_real_chapter_gives_a_solution_away_or_promises_one(path):
-    notebook = copies.for_learner(chapters.read(path), path.name, {}, solutions=False)
+    notebook, chinese = (
+        copies.for_learner(chapters.read(path), path.name, {}, Edition(ROOT, language), solutions=False)
+        for language in ("en", "zh")
+    )
+    assert len(chinese.cells) == len(notebook.cells) and not re.search("参考解答|解答代码", nbformat.writes(chinese))
     assert len(rules.exercises(notebook)) == rules.EXERCISES
     assert not re.search(r"(?i)worked\s+solution|solution's code|: correct\.", nbformat.writes(notebook))

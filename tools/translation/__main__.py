@@ -51,10 +51,7 @@ def main(arguments: list[str], root: Path = ROOT) -> int:
     parser.add_argument("--tidy", action="store_true", help="put the passages of each file in the order of its page")
     options = parser.parse_args(arguments)
     name = options.name.zfill(2) if options.name.isdigit() else options.name
-    try:
-        found = [each for language in files.languages(root)[1:] for each in compare(root, language, name)]
-    except ValueError as error:
-        sys.exit(str(error))
+    found = [each for language in files.languages(root)[1:] for each in compare(root, language, name)]
     if not found:
         parser.error(f"No translated file has {name!r} in its name.")
 

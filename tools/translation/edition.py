@@ -29,7 +29,7 @@ class Edition:
 
     def say(self, phrase: str, **values: object) -> str:
         """A button's text or a message. `phrase` must be a literal, or the command that lists phrases misses it."""
-        return self.phrases.get(phrase, phrase).format(**values)
+        return re.sub(r"\{(\w+)\}", lambda name: str(values.get(name[1], name[0])), self.phrases.get(phrase, phrase))
 
     def markdown(self, page: str, english: str) -> str:
         return self._with_origin(page, self._translated(page, english)) if self.is_translation else english

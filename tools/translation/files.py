@@ -6,13 +6,17 @@ In a page's file, each passage follows a line `<!-- KEY The first words of its E
 import json
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
+
+import yaml
 
 from tools import chapters
 from tools.translation import passages
 
 ENGLISH = "en"
-PAGES = ["book/index.md", "book/setup.md", "book/notation.md", "book/glossary.md"]  # translated, besides the chapters
+ARCHIVE_README = "book/archive/README.md"
+PAGES = ["book/index.md", "book/setup.md", "book/notation.md", "book/glossary.md", ARCHIVE_README]  # and the chapters
 # Each table of phrases, and the code whose calls of `say` it translates.
 PHRASES = {
     "interface.toml": ["book/_ext/course/*.py", "book/_static/*.js", "tools/*.py", "tools/translation/edition.py"],
@@ -47,9 +51,9 @@ def _entries(path: Path) -> dict[str, tuple[str, str]]:
     entries: dict[str, tuple[str, str]] = {}
     for key, words, text in zip(parts[::3], parts[1::3], parts[2::3]):
         if key in entries:
-            raise ValueError(f"{path} has the passage {key} twice. Keep one.")
+            raise SystemExit(f"{path} has the passage {key} twice. Keep one.")
         if re.search(r"^(?:<{7}|>{7}) ", text, re.M):
-            raise ValueError(f"{path} holds a git conflict, at the passage {key}.")
+            raise SystemExit(f"{path} holds a git conflict, at the passage {key}.")
         entries[key] = words.strip(), text.strip()
     return entries
 
@@ -74,16 +78,26 @@ def read_phrases(path: Path) -> dict[str, str]:
     try:
         return {english: text for english, text in tomllib.loads(_text(path)).items() if text}
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path} is not valid TOML: {error}") from None
+        raise SystemExit(f"{path} is not valid TOML: {error}") from None
 
 
 def english_phrases(root: Path, table: str) -> list[str]:
     """The phrases that a table should translate."""
-    sources = [path for pattern in PHRASES[table] for path in sorted(root.glob(pattern))]
-    found = [json.loads(text) for path in sources for text in _SAY.findall(path.read_text("utf-8"))]
+    found = said(path for pattern in PHRASES[table] for path in sorted(root.glob(pattern)))
     if table == "interface.toml":
-        found += re.findall(r"(?m)^(?:title| +- caption): (.*)", _text(root / "_config.yml") + _text(root / "_toc.yml"))
+        found += menu_phrases(root)
     return list(dict.fromkeys(found))
+
+
+def menu_phrases(root: Path) -> list[str]:
+    """The book's title, and the captions of its parts."""
+    settings, menu = (yaml.safe_load(_text(root / name)) for name in ("_config.yml", "_toc.yml"))
+    return [settings["title"], *(part["caption"] for part in menu.get("parts", []))]
+
+
+def said(sources: Iterable[Path]) -> list[str]:
+    """The phrases that these scripts give to `say`."""
+    return [json.loads(text) for path in sources for text in _SAY.findall(path.read_text("utf-8"))]
 
 
 def phrase_entry(english: str, translation: str) -> str:
@@ -94,4 +108,4 @@ def _text(path: Path) -> str:
     try:
         return path.read_text("utf-8-sig") if path.exists() else ""
     except UnicodeDecodeError:
-        raise ValueError(f"{path} is not saved as UTF-8. Save it again in that encoding.") from None
+        raise SystemExit(f"{path} is not saved as UTF-8. Save it again in that encoding.") from None

@@ -1,14 +1,15 @@
 """Where a chapter shows a lab's still picture, its page gets the live lab. The picture stays, for paper."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from docutils import nodes
 from sphinx.application import Sphinx
 
+from course.languages import edition
 from mlpcourse.teaching.labs.showing import scripts
-
-_CAPTION = '<p class="lab-aside">A still picture of the lab, which you can use in the HTML book.</p>'
+from tools.translation import files
 
 
 def setup(app: Sphinx) -> None:
@@ -31,11 +32,19 @@ def find_labs(app: Sphinx, docname: str, source: list[str]) -> None:
 
 def make_room(app: Sphinx, doctree: nodes.document) -> None:
     """Put each lab's cell in the element that lab.js looks for."""
+    book = edition(app)
+    caption = book.say("A still picture of the lab, which you can use in the HTML book.")
     for cell in list(doctree.findall(nodes.container)):
         if name := cell.get("cell_metadata", {}).get("lab"):
             place = cell.parent.index(cell)
-            cell.parent.insert(place + 1, nodes.raw("", f"{_CAPTION}</div>", format="html"))
+            cell.parent.insert(place + 1, nodes.raw("", f'<p class="lab-aside">{caption}</p></div>', format="html"))
             cell.parent.insert(place, nodes.raw("", f'<div class="lab" data-lab="{name}">', format="html"))
+            phrases = files.said(Path(app.srcdir, "book/_static/labs", script) for script in scripts(name))
+            if book.is_translation and not book.phrases.keys() >= set(phrases):
+                note = book.say("Some of this lab's text is in English, because it has no current translation.")
+                cell.parent.insert(
+                    place, nodes.raw("", f'<p><small class="untranslated">{note}</small></p>', format="html")
+                )
             doctree.setdefault("labs", []).append(name)
 
 

@@ -7,18 +7,17 @@ from typing import Any
 from docutils import nodes
 from sphinx.application import Sphinx
 
-_EXERCISE = re.compile(r"(Exercise \d+\.\d+: .*) \((warm-up|core|challenge)\)")
+from course.languages import edition
+from tools.translation.edition import Edition
+
+_EXERCISE = re.compile(r"exercise-\d+-\d+-.*-(warm-up|core|challenge)")  # a section's id, in any language
 
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", prepare_chapter)
     app.connect("doctree-read", describe_figures)
     app.connect("doctree-read", mark_prose)
-
-
-def jupyter_anchor(heading: str) -> str:
-    """The anchor that Jupyter gives a heading. The book takes links in this form, so that one link works in both."""
-    return heading.replace(" ", "-")
+    app.connect("doctree-read", keep_punctuation_with_maths)
 
 
 def prepare_chapter(app: Sphinx, docname: str, source: list[str]) -> None:
@@ -31,20 +30,25 @@ def prepare_chapter(app: Sphinx, docname: str, source: list[str]) -> None:
         if cell["metadata"].pop("slides", None):  # the tag would become a class of the page
             cell["metadata"]["tags"] = [tag for tag in cell["metadata"].get("tags", []) if tag != "slide"]
         if cell["cell_type"] == "code":
-            _prepare_code(cell)
+            _prepare_code(cell, edition(app))
     first = notebook["cells"][0]
     first["source"] = re.sub(r"\A# ", f"# {int(chapter[1])}. ", first["source"])
     source[0] = json.dumps(notebook)
 
 
-def _prepare_code(cell: dict[str, Any]) -> None:
+def _prepare_code(cell: dict[str, Any], book: Edition) -> None:
     metadata = cell["metadata"]
     tags = metadata.setdefault("tags", [])
     if "setup" in tags or "claims" in tags:
         tags.append("remove-cell")  # nothing runs on a page, so nothing is installed or tested
     cell["source"] = re.sub(r"\A# @title .*\n+", "", cell["source"])  # Colab's label for a collapsed cell
-    hidden = "the solution's code" if "solution" in tags else "the output" if "hide-output" in tags else "the code"
-    metadata["mystnb"] = {"code_prompt_show": f"Show {hidden}", "code_prompt_hide": f"Hide {hidden}"}
+    if "solution" in tags:
+        show, hide = book.say("Show the solution's code"), book.say("Hide the solution's code")
+    elif "hide-output" in tags:
+        show, hide = book.say("Show the output"), book.say("Hide the output")
+    else:
+        show, hide = book.say("Show the code"), book.say("Hide the code")
+    metadata["mystnb"] = {"code_prompt_show": show, "code_prompt_hide": hide}
     figures = [output for output in cell["outputs"] if "image/png" in output.get("data", {})]
     metadata["alts"] = [figure["metadata"].get("image/png", {}).get("alt", "") for figure in figures]
 
@@ -60,8 +64,30 @@ def describe_figures(app: Sphinx, doctree: nodes.document) -> None:
 def mark_prose(app: Sphinx, doctree: nodes.document) -> None:
     """Give classes to exercises and to requests for a prediction, which plain Markdown cannot do."""
     for section in doctree.findall(nodes.section):
-        if exercise := _EXERCISE.fullmatch(section[0].astext()):
-            section["classes"] += ["exercise", f"exercise-{exercise[2]}"]
+        if exercise := _EXERCISE.fullmatch(section["ids"][0]):
+            section["classes"] += ["exercise", f"exercise-{exercise[1]}"]
     for paragraph in doctree.findall(nodes.paragraph):
-        if paragraph.astext().startswith("Predict."):
+        if paragraph.astext().startswith(("Predict.", edition(app).say("Predict."))):
             paragraph["classes"].append("predict")
+
+
+def keep_punctuation_with_maths(app: Sphinx, doctree: nodes.document) -> None:
+    """A browser would break the line between a formula and its full stop or its bracket."""
+    for maths in list(doctree.findall(nodes.math)):
+        parent, group = maths.parent, nodes.inline(classes=["unbroken"])
+        place = parent.index(maths)
+        before, after = _take(parent, place - 1, r"[(（“]+\Z"), _take(parent, place + 1, r"\A[.,;:?)，。；：？、）”]+")
+        parent[place] = group
+        group.extend([nodes.Text(before), maths, nodes.Text(after)])
+
+
+def _take(parent: nodes.Element, place: int, pattern: str) -> str:
+    """Remove what matches from the text at `place`, and return it."""
+    if (
+        0 <= place < len(parent)
+        and isinstance(text := parent[place], nodes.Text)
+        and (found := re.search(pattern, text))
+    ):
+        parent[place] = nodes.Text(re.sub(pattern, "", text))
+        return found[0]
+    return ""

@@ -74,7 +74,8 @@ def exercises(pages: dict[str, nodes.document]) -> Iterator[Entry]:
     for name, page in pages.items():
         for section in page.findall(nodes.section):
             if "exercise" in section["classes"]:
-                yield [section[0].astext().partition(":")[0]], address(name, section)
+                title = re.split("[:：]", section[0].astext())[0]
+                yield [title, f"Exercise {title.split()[-1]}"], address(name, section)
 
 
 def first_mentions(pages: dict[str, nodes.document], known: set[str]) -> Iterator[Entry]:

@@ -39,14 +39,13 @@ def test_a_copy_has_the_whole_chapter_but_runs_and_shows_no_solution(real, name)
 
 
 @pytest.mark.parametrize("numbers", [range(99), [1, 13, 15]], ids=["all", "some"])
-def test_every_link_in_a_folder_leads_to_a_file_in_it(real, tmp_path, numbers):
+def test_every_link_in_a_folder_leads_to_a_section_in_it(real, tmp_path, numbers):
     notebooks = copies.folder(ROOT, {name: chapter for name, chapter in real.items() if int(name[:2]) in numbers})
     for name, notebook in notebooks.items():
         copies.write(notebook, tmp_path / name)
     assert (tmp_path / "reference/doctor.ipynb").exists()
     for name, notebook in notebooks.items():
-        faults = rules.links_work_in_jupyter(notebook, tmp_path / name)
-        assert [fault for fault in faults if "leads to no file" in fault] == []
+        assert list(rules.links_work_in_jupyter(notebook, tmp_path / name)) == []
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ pptx = pytest.importorskip("pptx", reason="The slides need the extra `teach`, wh
 
 from tools.slides import __main__ as command  # noqa: E402
 from tools.slides import deck, maths, measure, prose  # noqa: E402
-from tools.translation.edition import Edition
+from tools.translation.edition import Edition  # noqa: E402
 
 POINT = 12700
 MATHS = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
@@ -145,9 +145,8 @@ def test_a_learners_copy_is_the_same_without_the_marks(path):
         cell.metadata.pop("slides", None)
         cell.metadata.update({"tags": tags} if tags else {})
     assert marked != unmarked
-    assert copies.for_learner(marked, path.name, {}, Edition(ROOT)) == copies.for_learner(
-        unmarked, path.name, {}, Edition(ROOT)
-    )
+    one, other = (copies.for_learner(each, path.name, {}, Edition(ROOT)) for each in (marked, unmarked))
+    assert one == other
 
 
 def test_the_marks_do_not_reach_the_pages(html):

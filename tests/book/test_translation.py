@@ -19,7 +19,7 @@ CHINESE = {
         "**注意：**这里有[小结](#Summary)和[某一节](01_model.ipynb#Lines,-drawn)的链接，\n还有公式 $x^2$。"
     ),
     "## Lines, drawn": "## 画直线（line）",
-    'A "straight" line of <slope> 0.': "斜率为 0 的直线。",
+    'A "straight" line of <slope> 0.': "<slope> 为 0 的直线。",
     "## Summary": "## 小结",
     "Replace each `...` with your answer. A worked solution is folded under each exercise. Good luck.": (
         "把 `...` 换成答案。每道题下面折叠着参考解答。祝你顺利。"
@@ -61,9 +61,7 @@ def real_files():
 
 
 ORIGINAL = "**Bias.** With $b$, `f(x)` is -0.5 for 1.5 million of [them](a.md#B), or 60,000 at 97%. So $b$ is in 3D."
-FAITHFUL = (
-    "**偏置。**有了 $b$，[它们](a.md#B)中有 150 万个的 `f(x)` 为 −0.5，即 97% 时有 60,000 个，所以 $b$ 是三维的。"
-)
+FAITHFUL = "**偏置。**有了 $b$，[它们](a.md#B)中有 150 万个的 `f(x)` 为 −0.5，97% 时有 60,000 个，所以 $b$ 是三维的。"
 
 
 @pytest.mark.parametrize(
@@ -127,7 +125,9 @@ def test_an_edited_passage_is_shown_in_english_marked_and_listed(course, stored,
     assert page.select_one("#curves > h2 + p > .untranslated")
     assert page.find("a", string="its summary")["href"] == "#summary"
     alts = [image["alt"] for image in page.select(".cell_output img")]
-    assert alts[0] == "斜率为 0 的直线。" and re.fullmatch(r'A "straight" line of <slope> 1\. （.*英文.*）', alts[1])
+    assert alts[0] == "<slope> 为 0 的直线。" and re.fullmatch(
+        r'A "straight" line of <slope> 1\. （.*英文.*）', alts[1]
+    )
     assert len(page.select("section.exercise-core")) == 6
 
 

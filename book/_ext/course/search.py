@@ -12,6 +12,9 @@ from typing import Any
 from docutils import nodes
 from sphinx.application import Sphinx
 
+from course.languages import edition
+from tools.translation.edition import Edition
+
 _GLOSSARY, _NAMES = "book/glossary", "book/library_names"
 _LIBRARY_NAME = re.compile(r"\b(?:torch|nn|F|optim|torchvision|transforms)(?:\.\w+)+|^[A-Z][a-z]+[A-Z]\w*")
 
@@ -39,7 +42,7 @@ def add_table(app: Sphinx, pagename: str, template: str, context: dict[str, Any]
         for name, page in pages.items()
         for section in page.findall(nodes.section)
     }
-    entries = [*listed(app, _GLOSSARY), *listed(app, _NAMES), *exercises(pages)]
+    entries = [*listed(app, _GLOSSARY), *listed(app, _NAMES), *exercises(pages, edition(app))]
     entries += first_mentions(pages, known={last_part(name) for names, _ in entries for name in names})
     table = [(names, link, titles[link]) for names, link in entries if link in titles]
     # A script, because a page that was opened from the disk may not fetch a file.
@@ -70,12 +73,12 @@ def listed(app: Sphinx, docname: str) -> Iterator[Entry]:
         yield from ((names, link) for names in groups for link in links)
 
 
-def exercises(pages: dict[str, nodes.document]) -> Iterator[Entry]:
+def exercises(pages: dict[str, nodes.document], book: Edition) -> Iterator[Entry]:
     for name, page in pages.items():
         for section in page.findall(nodes.section):
             if "exercise" in section["classes"]:
-                title = re.split("[:：]", section[0].astext())[0]
-                yield [title, f"Exercise {title.split()[-1]}"], address(name, section)
+                number = ".".join(section["ids"][0].split("-")[1:3])
+                yield [book.say("Exercise {number}", number=number), f"Exercise {number}"], address(name, section)
 
 
 def first_mentions(pages: dict[str, nodes.document], known: set[str]) -> Iterator[Entry]:

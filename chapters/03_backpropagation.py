@@ -941,9 +941,9 @@ def squared_loss(Y_hat, Y):
 
 
 # %% [markdown]
-# Gradients can be very large or very small, so we measure the **relative error**: the largest difference, divided by
-# the largest entry. (It is not related to a unit's error $\delta$.) We compute it for each array separately and keep
-# the worst, so that a large gradient in one layer cannot hide a mistake in another.
+# Gradients can be very large or very small, so we measure the **relative error**: the largest absolute difference,
+# divided by the largest absolute entry. (It is not related to a unit's error $\delta$.) We compute it for each array
+# separately and keep the worst, so that a large gradient in one layer cannot hide a mistake in another.
 
 
 # %%

@@ -637,7 +637,7 @@ with claims() as claim:
 # \mathcal{L}_{\text{floor}} = \frac{\eta\, s^2}{2\,(2 - \eta h)} \approx \frac{\eta\, s^2}{4} .
 # $$
 #
-# The approximation holds well below the stability bound. There the noise floor is proportional to the learning rate,
+# The approximation holds far below the stability bound. There the noise floor is proportional to the learning rate,
 # and longer training cannot go below it. But a small learning rate has a cost too: it needs several times $1/(\eta h)$
 # updates to get near the minimum. We simulate three constant learning rates, and one that decays as $1/(t+1)$.
 

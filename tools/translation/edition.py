@@ -80,12 +80,14 @@ class Edition:
         return typography.as_markdown(translation)
 
     def _link(self, page: str, link: re.Match[str]) -> str:
-        """Translations keep the English addresses. Here those are led to the translated headings."""
+        """Lead an English address to its translated heading. The glossary's labels, which quote headings, follow."""
         label, path, fragment = link.groups("")
         target = posixpath.normpath(posixpath.join(posixpath.dirname(page), path)) if path else page
         heading = self.heading(target, fragment)
         if (quoted := re.fullmatch(r"Chapter (\d+): (.*)", label)) and passages.anchor(quoted[2]) == fragment:
             label = self.say("Chapter {number}: {heading}", number=quoted[1], heading=self.heading(target, quoted[2]))
+        elif re.fullmatch(r"Exercise [\d.]+", label):
+            label = self.say("Exercise {number}", number=label.split()[1])
         return f"[{label}]({path}#{passages.anchor(heading)})"
 
     def _with_origin(self, page: str, text: str) -> str:

@@ -17,7 +17,7 @@ HEADING = re.compile(r"(#+) +(.*)")
 _PROSE = {"paragraph_open", "heading_open", "bullet_list_open", "ordered_list_open", "table_open", "blockquote_open"}
 _NOT_WORDS = re.compile(r"\$[^$]*\$|`[^`]*`|<[^>]*>")
 # Of an entry in the glossary, only the definition is a passage. The names are in both languages already.
-_GLOSSARY_ENTRY = re.compile(r"\*\*.*</span>\\\n(?:.+\n)+\[.*\)")
+_GLOSSARY_ENTRY = re.compile(r"\*\*.*</span>\\\n((?:.+\n)+?)\[(?:Chapter|Exercise) ")
 
 
 def anchor(heading: str) -> str:
@@ -67,8 +67,7 @@ def _spans(lines: list[str]) -> Iterator[slice]:
             continue
         start = token.map[0]
         text = "\n".join(lines[slice(*token.map)]).rstrip()
-        end = start + text.count("\n") + 1
-        if _GLOSSARY_ENTRY.fullmatch(text):
-            yield slice(start + 1, end - 1)
+        if entry := _GLOSSARY_ENTRY.match(text):
+            yield slice(start + 1, start + 1 + entry[1].count("\n"))
         elif re.search("[A-Za-z]{2}", _NOT_WORDS.sub("", text)):
-            yield slice(start, end)
+            yield slice(start, start + 1 + text.count("\n"))

@@ -3,7 +3,7 @@
 "use strict";
 
 Lab.define("backprop", ({ choices, lr, runs }) => {
-  const { el, fill } = Lab;
+  const { el, fill, say } = Lab;
   const state = { x1: 2, w2_11: 3, y: 3, update: 0, step: 0 };
 
   // Each step computes `name` by `formula`, in which a name stands in braces.
@@ -17,16 +17,16 @@ Lab.define("backprop", ({ choices, lr, runs }) => {
     step(
       `z1_${j}`,
       `{w1_${j}1} · {x1} + {w1_${j}2} · {x2} + {b1_${j}}`,
-      `The pre-activation of hidden unit ${j} is its weighted sum plus its bias.`,
+      say("The pre-activation of hidden unit {unit} is its weighted sum plus its bias.", { unit: j }),
     ),
-    step(`a1_${j}`, `σ({z1_${j}})`, "The activation is the sigmoid of the pre-activation."),
+    step(`a1_${j}`, `σ({z1_${j}})`, say("The activation is the sigmoid of the pre-activation.")),
   ];
   const hiddenError = (j) => [
-    step(`s1_${j}`, `{a1_${j}} · (1 − {a1_${j}})`, "The sigmoid's derivative comes from the stored activation."),
+    step(`s1_${j}`, `{a1_${j}} · (1 − {a1_${j}})`, say("The sigmoid's derivative comes from the stored activation.")),
     step(
       `d1_${j}`,
       `{d2_1} · {w2_1${j}} · {s1_${j}}`,
-      "Equation (2): the next layer's error, times the weight, times the sigmoid's derivative.",
+      say("Equation (2): the next layer's error, times the weight, times the sigmoid's derivative."),
     ),
   ];
   const gradients = (l, j, inputs) => [
@@ -34,33 +34,35 @@ Lab.define("backprop", ({ choices, lr, runs }) => {
       step(
         `gw${l}_${j}${k + 1}`,
         `{d${l}_${j}} · {${input}}`,
-        "Equation (3): the unit's error times the weight's input.",
+        say("Equation (3): the unit's error times the weight's input."),
       ),
     ),
-    step(`gb${l}_${j}`, `{d${l}_${j}}`, "Equation (4): the gradient for a bias is its unit's error."),
+    step(`gb${l}_${j}`, `{d${l}_${j}}`, say("Equation (4): the gradient for a bias is its unit's error.")),
   ];
   const PASSES = {
-    "Forward pass": [
+    forward: [
       ...hiddenUnit(1),
       ...hiddenUnit(2),
       step(
         "yhat",
         "{w2_11} · {a1_1} + {w2_12} · {a1_2} + {b2_1}",
-        "The output unit has no activation function, so its sum is the prediction.",
+        say("The output unit has no activation function, so its sum is the prediction."),
       ),
-      step("loss", "½ ({yhat} − {y})^2", "The squared loss compares the prediction with the target."),
+      step("loss", "½ ({yhat} − {y})^2", say("The squared loss compares the prediction with the target.")),
     ],
-    "Backward pass": [
-      step("d2_1", "{yhat} − {y}", "Equation (1): the output unit's error is prediction minus target."),
+    backward: [
+      step("d2_1", "{yhat} − {y}", say("Equation (1): the output unit's error is prediction minus target.")),
       ...hiddenError(1),
       ...hiddenError(2),
     ],
-    Gradient: [
+    gradient: [
       ...gradients(2, 1, ["a1_1", "a1_2"]),
       ...gradients(1, 1, ["x1", "x2"]),
       ...gradients(1, 2, ["x1", "x2"]),
     ],
   };
+  const CAPTIONS = { forward: say("Forward pass"), backward: say("Backward pass"), gradient: say("Gradient") };
+  const OPENINGS = { forward: say("Forward pass."), backward: say("Backward pass."), gradient: say("Gradient.") };
   const STEPS = Object.entries(PASSES).flatMap(([pass, steps]) => steps.map((one) => ({ ...one, pass })));
 
   const run = () =>
@@ -72,7 +74,7 @@ Lab.define("backprop", ({ choices, lr, runs }) => {
   const value = (name) => Lab.number(run()[state.update][name], 4);
   const stepOf = (name) => STEPS.findIndex((one) => one.name === name);
   const known = (name) => stepOf(name) <= state.step;
-  const colour = (name) => (stepOf(name) < 0 ? "ink" : STEPS[stepOf(name)].pass === "Forward pass" ? "blue" : "red");
+  const colour = (name) => (stepOf(name) < 0 ? "ink" : STEPS[stepOf(name)].pass === "forward" ? "blue" : "red");
 
   function symbol(name) {
     if (name[0] === "g") return `∂ℓ/∂${symbol(name.slice(1))}`;
@@ -154,8 +156,7 @@ Lab.define("backprop", ({ choices, lr, runs }) => {
       value(part)[0] === "−" && before.endsWith(" ") ? `(${value(part)})` : value(part);
     fill(
       status,
-      el(`strong.${colour(name)}`, `${pass}. `),
-      why,
+      Lab.sentences(el(`strong.${colour(name)}`, OPENINGS[pass]), why),
       el(
         "span.lab-equation",
         el("span", token(name, `$${symbol(name)}$`)),
@@ -179,12 +180,12 @@ Lab.define("backprop", ({ choices, lr, runs }) => {
     back.setAttribute("aria-disabled", state.step === 0);
     next.setAttribute("aria-disabled", state.step === STEPS.length - 1);
     update.setAttribute("aria-disabled", state.update === run().length - 1);
-    const { loss } = run()[0],
-      made = Lab.count(state.update, "update");
-    fill(
-      progress,
-      state.update > 0 && `All numbers are after ${made}. The loss was ${Lab.number(loss, 4)} and is ${value("loss")}.`,
-    );
+    const made =
+      state.update === 1
+        ? say("All numbers are after 1\u00a0update.")
+        : say("All numbers are after {updates}\u00a0updates.", { updates: state.update });
+    const losses = { before: Lab.number(run()[0].loss, 4), now: value("loss") };
+    fill(progress, state.update > 0 && Lab.sentences(made, say("The loss was {before} and is {now}.", losses)));
   }
 
   function go(to) {
@@ -197,20 +198,21 @@ Lab.define("backprop", ({ choices, lr, runs }) => {
     draw();
   }
 
-  const diagram = new Lab.Plot("The 2-2-1 network", { size: [404, 320] });
+  const diagram = new Lab.Plot(say("The 2-2-1 network"), { size: [404, 320] });
   diagram.node.classList.add("lab-diagram");
   const entries = STEPS.map((_, i) => el("button.lab-entry", { type: "button", tabindex: -1, onclick: () => go(i) }));
   const status = Lab.status(),
     progress = el("span.lab-note");
-  const describe = (i) => `${i + 1} of ${STEPS.length}`;
-  const scrubber = Lab.slider("Step", { min: 0, max: STEPS.length - 1, step: 1, describe }, go);
-  const back = Lab.button("Back", () => go(state.step - 1)),
-    next = Lab.button("Next", () => go(state.step + 1), "primary");
-  const update = Lab.button(`Update with $η = ${lr}$`, () => setUpdate(state.update + 1));
-  const undo = Lab.button("Undo updates", () => setUpdate(0));
-  const settings = Object.entries({ x1: "Input", w2_11: "Weight", y: "Target" }).map(([key, word]) =>
+  const describe = (i) => say("{step} of {steps}", { step: i + 1, steps: STEPS.length });
+  const scrubber = Lab.slider(say("Step"), { min: 0, max: STEPS.length - 1, step: 1, describe }, go);
+  const back = Lab.button(say("Back"), () => go(state.step - 1)),
+    next = Lab.button(say("Next"), () => go(state.step + 1), "primary");
+  const update = Lab.button(say("Update with $η = {lr}$", { lr }), () => setUpdate(state.update + 1));
+  const undo = Lab.button(say("Undo updates"), () => setUpdate(0));
+  const captions = { x1: say("Input $x_1$"), w2_11: say("Weight $w^(2)_11$"), y: say("Target $y$") };
+  const settings = Object.entries(captions).map(([key, caption]) =>
     Lab.setting(
-      `${word} $${symbol(key)}$`,
+      caption,
       choices[key],
       state,
       key,
@@ -221,7 +223,7 @@ Lab.define("backprop", ({ choices, lr, runs }) => {
   const results = Object.keys(PASSES).map((pass) =>
     el(
       "div",
-      el("span.lab-caption", pass),
+      el("span.lab-caption", CAPTIONS[pass]),
       el(
         "div",
         entries.filter((_, i) => STEPS[i].pass === pass),

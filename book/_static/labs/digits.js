@@ -3,7 +3,7 @@
 "use strict";
 
 Lab.define("digits", ({ layers, images, labels, drawn }) => {
-  const { el, fill, range } = Lab;
+  const { el, fill, range, say, sentences } = Lab;
   // Lengths are in pixels of the 28 by 28 image, on the pad too. MNIST fits a digit into a box of 20.
   const SIDE = 28,
     BOX = 20,
@@ -73,14 +73,14 @@ Lab.define("digits", ({ layers, images, labels, drawn }) => {
         ),
         pad.markers([upward(state.pen)], "circle", 7, `lab-pen.${state.down ? "down" : ""}`),
       ],
-      state.strokes.length ? [] : pad.label([14, 14], "Draw a digit here", "lab-tick"),
+      state.strokes.length ? [] : pad.label([14, 14], say("Draw a digit here"), "lab-tick"),
     );
     Lab.paint(picture, x, SIDE, (ink) => [0, 0, 0, ink]);
     hidden.forEach(({ canvas, count }, l) => {
       const a = outputs[l].map((value) => (blank ? 0 : value)),
         peak = Math.max(...a) || 1;
       Lab.paint(canvas, a, 32, (value) => [0, 158, 115, Math.sqrt(value / peak)]);
-      fill(count, `${a.filter(Boolean).length} of ${a.length} active`);
+      fill(count, say("{active} of {units} active", { active: a.filter(Boolean).length, units: a.length }));
     });
     fill(
       bars,
@@ -94,16 +94,16 @@ Lab.define("digits", ({ layers, images, labels, drawn }) => {
         ),
       ),
     );
-    const source = state.showsExample ? `Test image ${state.example + 1}, with label ${labels[state.example]}. ` : "";
+    if (blank) return fill(status, say("Draw a digit to see the network's prediction."));
+    const guess = (digit) => ({ digit, probability: p[digit].toFixed(2) });
     fill(
       status,
-      blank
-        ? "Draw a digit to see the network's prediction."
-        : [
-            source,
-            el("strong", `The prediction is ${best},`),
-            ` with probability ${p[best].toFixed(2)}. The next most likely digit is ${second}, with ${p[second].toFixed(2)}.`,
-          ],
+      sentences(
+        state.showsExample &&
+          say("Test image {image}, with label {label}.", { image: state.example + 1, label: labels[state.example] }),
+        say("**The prediction is {digit},** with probability {probability}.", guess(best)),
+        say("The next most likely digit is {digit}, with {probability}.", guess(second)),
+      ),
     );
   }
 
@@ -143,12 +143,12 @@ Lab.define("digits", ({ layers, images, labels, drawn }) => {
   const nextExample = () =>
     change({ strokes: [], showsExample: true, down: false, example: (state.example + 1) % images.length });
 
-  const keys = "Arrow keys move the pen, and Space starts or ends a stroke.";
-  const pad = new Lab.Plot("Your drawing", { size: [280, 280] });
+  const keys = say("Arrow keys move the pen, and Space starts or ends a stroke.");
+  const pad = new Lab.Plot(say("Your drawing"), { size: [280, 280] });
   pad.axes({ range: [0, SIDE] }, { range: [0, SIDE] });
   const paper = el(
     "div.lab-pad",
-    { tabindex: 0, role: "application", "aria-label": `Drawing pad. ${keys}`, onkeydown: press },
+    { tabindex: 0, role: "application", "aria-label": say("Drawing pad. {keys}", { keys }), onkeydown: press },
     pad.node,
   );
   const under = (event) => upward(pad.inside(pad.under(event)));
@@ -160,9 +160,9 @@ Lab.define("digits", ({ layers, images, labels, drawn }) => {
     },
   });
 
-  const picture = el("canvas.lab-pixels.lab-digit", { role: "img", "aria-label": "The network's input" });
+  const picture = el("canvas.lab-pixels.lab-digit", { role: "img", "aria-label": say("The network's input") });
   const hidden = [1, 2].map((l) => ({
-    canvas: el("canvas.lab-pixels", { role: "img", "aria-label": `Hidden layer ${l}` }),
+    canvas: el("canvas.lab-pixels", { role: "img", "aria-label": say("Hidden layer {layer}", { layer: l }) }),
     count: el("span.lab-note"),
   }));
   const bars = el("div.lab-bars", { "aria-hidden": true }),
@@ -172,21 +172,21 @@ Lab.define("digits", ({ layers, images, labels, drawn }) => {
   return [
     el(
       "div.lab-panels",
-      Lab.panel("pad", "Your drawing", paper),
+      Lab.panel("pad", say("Your drawing"), paper),
       el(
         "div.lab-row",
-        Lab.button("Clear", clear, "primary"),
-        Lab.button("Undo", undo),
-        Lab.button("Test image", nextExample),
-        Lab.setting("Preprocessing", [true, false], state, "prepared", draw, (prepared) =>
-          prepared ? "centred and scaled" : "left as drawn",
+        Lab.button(say("Clear"), clear, "primary"),
+        Lab.button(say("Undo"), undo),
+        Lab.button(say("Test image"), nextExample),
+        Lab.setting(say("Preprocessing"), [true, false], state, "prepared", draw, (prepared) =>
+          prepared ? say("centred and scaled") : say("left as drawn"),
         ),
       ),
-      Lab.panel("bars", "Probabilities $*p*$", bars),
-      Lab.panel("input", "Input $*x*$", picture),
+      Lab.panel("bars", say("Probabilities $*p*$"), bars),
+      Lab.panel("input", say("Input $*x*$"), picture),
       Lab.panel(
         "hidden",
-        "Hidden layers",
+        say("Hidden layers"),
         hidden.map(({ canvas, count }) => [canvas, count]),
       ),
     ),
@@ -194,8 +194,10 @@ Lab.define("digits", ({ layers, images, labels, drawn }) => {
     el("p.lab-note.lab-keys", keys),
     el(
       "p.lab-note",
-      "MNIST has few 1s with an extra stroke at the top. So this network was also trained on ",
-      `${drawn.toLocaleString("en-GB")} such 1s and the same number of 7s, all drawn by a program.`,
+      say(
+        "MNIST has few 1s with an extra stroke at the top. So this network was also trained on {drawn} such 1s and the same number of 7s, all drawn by a program.",
+        { drawn: drawn.toLocaleString("en-GB") },
+      ),
     ),
   ];
 });

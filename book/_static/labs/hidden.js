@@ -3,7 +3,7 @@
 "use strict";
 
 Lab.define("hidden", ({ corners, targets, networks }) => {
-  const { el, fill, range } = Lab;
+  const { el, fill, range, say, sentences } = Lab;
   const COLOURS = ["green", "purple", "ink"],
     INPUTS = [-0.6, 1.6];
   // `stage` moves the right panel from the input (0) through the weighted sums (1) to the activations (2).
@@ -121,16 +121,39 @@ Lab.define("hidden", ({ corners, targets, networks }) => {
   function explanation(wrong) {
     const points = corners.map(moved),
       meet = touch(ofClass(points, 0), ofClass(points, 1));
-    const segments = meet
-      ? "blue and orange segments meet, so no line can separate the classes."
-      : "blue and orange segments do not meet, so a line can separate the classes.";
     if (state.stage < 2) {
-      const where = ["At the input,", "Before the activation function,", "With part of the activation function,"];
-      return [el("strong", where[Math.ceil(state.stage)]), ` the ${segments}`];
+      const byStage = meet
+        ? [
+            say("**At the input,** the blue and orange segments meet, so no line can separate the classes."),
+            say(
+              "**Before the activation function,** the blue and orange segments meet, so no line can separate the classes.",
+            ),
+            say(
+              "**With part of the activation function,** the blue and orange segments meet, so no line can separate the classes.",
+            ),
+          ]
+        : [
+            say("**At the input,** the blue and orange segments do not meet, so a line can separate the classes."),
+            say(
+              "**Before the activation function,** the blue and orange segments do not meet, so a line can separate the classes.",
+            ),
+            say(
+              "**With part of the activation function,** the blue and orange segments do not meet, so a line can separate the classes.",
+            ),
+          ];
+      return byStage[Math.ceil(state.stage)];
     }
-    return wrong.length
-      ? [el("strong", `Correct on ${4 - wrong.length} of 4 examples.`), ` In the hidden space, the ${segments}`]
-      : [el("strong.green", "XOR is solved."), " In the hidden space, the output unit's line separates the classes."];
+    if (!wrong.length)
+      return sentences(
+        el("strong.green", say("XOR is solved.")),
+        say("In the hidden space, the output unit's line separates the classes."),
+      );
+    return sentences(
+      el("strong", say("Correct on {correct} of 4 examples.", { correct: 4 - wrong.length })),
+      meet
+        ? say("In the hidden space, the blue and orange segments meet, so no line can separate the classes.")
+        : say("In the hidden space, the blue and orange segments do not meet, so a line can separate the classes."),
+    );
   }
 
   function draw() {
@@ -151,10 +174,18 @@ Lab.define("hidden", ({ corners, targets, networks }) => {
 
   const setUnit = (j, unit, options) => change({ units: state.units.with(j, unit) }, options);
 
-  const inputs = new Lab.Plot("The input space, with a dashed line for each hidden unit", { redraw: draw });
-  const hidden = new Lab.Plot("The hidden space, with the moved grid and the output unit's line", { redraw: draw });
+  const inputs = new Lab.Plot(say("The input space, with a dashed line for each hidden unit"), { redraw: draw });
+  const hidden = new Lab.Plot(say("The hidden space, with the moved grid and the output unit's line"), {
+    redraw: draw,
+  });
   inputs.axes(...["$x_1$", "$x_2$"].map((label) => ({ range: INPUTS, ticks: [0, 1], label })));
-  const names = ["hidden unit 1", "hidden unit 2", "the output unit"],
+  const grips = [
+      ...[1, 2].map((unit) => ({
+        rotate: say("Rotate hidden unit {unit}", { unit }),
+        shift: say("Shift hidden unit {unit}", { unit }),
+      })),
+      { rotate: say("Rotate the output unit"), shift: say("Shift the output unit") },
+    ],
     anchors = [
       [0.5, -0.35],
       [-0.35, 0.5],
@@ -163,7 +194,7 @@ Lab.define("hidden", ({ corners, targets, networks }) => {
   // A window that followed the output unit's line would move under the hand that drags it.
   const lines = [inputs, inputs, hidden].map(
     (plot, j) =>
-      new Lab.UnitLine(plot, names[j], COLOURS[j], anchors[j], (unit) => setUnit(j, unit, { keepWindow: j === 2 })),
+      new Lab.UnitLine(plot, grips[j], COLOURS[j], anchors[j], (unit) => setUnit(j, unit, { keepWindow: j === 2 })),
   );
 
   const sliders = [
@@ -176,9 +207,14 @@ Lab.define("hidden", ({ corners, targets, networks }) => {
     ),
   );
   const choose = (name) => change({ activation: name });
-  const activation = Lab.choice("Activation function", ["none", "step", "sigmoid", "tanh", "ReLU", "ELU"], choose);
-  const describe = (value) => ["input", "sums", "activations"][Math.round(value)];
-  const stage = Lab.slider("Stage", { min: 0, max: 2, step: 0.05, describe }, (value) => change({ stage: value }));
+  const activation = Lab.choice(
+    say("Activation function"),
+    ["none", "step", "sigmoid", "tanh", "ReLU", "ELU"],
+    choose,
+    Lab.named({ none: say("none"), step: say("step") }),
+  );
+  const describe = (value) => [say("input"), say("sums"), say("activations")][Math.round(value)];
+  const stage = Lab.slider(say("Stage"), { min: 0, max: 2, step: 0.05, describe }, (value) => change({ stage: value }));
   stage.classList.add("worded");
   const load = (text, name) =>
     Lab.button(text, () => {
@@ -192,17 +228,22 @@ Lab.define("hidden", ({ corners, targets, networks }) => {
     el("div.lab-row", activation),
     el(
       "div.lab-panels",
-      Lab.panel("inputs", "Input space", inputs.node),
-      Lab.panel("hidden", "Hidden space", hidden.node),
+      Lab.panel("inputs", say("Input space"), inputs.node),
+      Lab.panel("hidden", say("Hidden space"), hidden.node),
     ),
     stage,
     status,
     el(
       "div.lab-units",
-      ["Hidden unit 1", "Hidden unit 2", "Output unit"].map((title, j) =>
+      [...[1, 2].map((unit) => say("Hidden unit {unit}", { unit })), say("Output unit")].map((title, j) =>
         el(`div.lab-parameters.${COLOURS[j]}`, el("span.lab-caption", title), sliders[j]),
       ),
     ),
-    el("div.lab-row", load("Reset", "start"), load("Step network", "step"), load("Tanh network", "tanh")),
+    el(
+      "div.lab-row",
+      load(say("Reset"), "start"),
+      load(say("Step network"), "step"),
+      load(say("Tanh network"), "tanh"),
+    ),
   ];
 });

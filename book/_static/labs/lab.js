@@ -40,7 +40,6 @@ const Lab = (() => {
   const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
   const round = (value, digits) => Number(value.toFixed(digits));
   const number = (value, digits = 2) => String(round(value, digits)).replace("-", "−");
-  const count = (n, noun) => `${n}\u00a0${noun}${n === 1 ? "" : "s"}`;
   const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 
   const activations = {
@@ -89,6 +88,29 @@ const Lab = (() => {
     });
   }
 
+  // Words
+
+  /**
+   * A text in the page's language, with its `{places}` filled in. All that a reader sees or hears comes from here.
+   * Pass whole sentences as one double-quoted literal: that is how the texts to translate are found.
+   */
+  function say(english, places = {}) {
+    const text = globalThis.TRANSLATED?.[english] || english;
+    return text
+      .replace(/{(\w+)}/g, (place, name) => places[name] ?? place)
+      .replace(/(\p{sc=Han}) (?=\p{sc=Han})/gu, "$1"); // a place needs its spaces only for Latin letters or digits
+  }
+
+  /** A function from a key of the data to its label. A key without one, such as ReLU, is the same in any language. */
+  const named = (labels) => (key) => labels[key] ?? key;
+
+  /** Texts or elements with spaces between them, except after full-width punctuation, which has its own space. */
+  function sentences(...content) {
+    const parts = content.filter(Boolean),
+      spaced = (part) => !/[。！？：]$/.test(part.textContent ?? part);
+    return parts.map((part, i) => [i > 0 && spaced(parts[i - 1]) && " ", part]);
+  }
+
   // Elements
 
   const SHAPES = ["svg", "g", "path", "circle", "rect"];
@@ -108,9 +130,10 @@ const Lab = (() => {
     return fill(node, ...content);
   }
 
-  /** Replace a node's children. In a string, maths stands between dollar signs. */
+  /** Replace a node's children. In a string, maths stands between dollar signs, and bold text between `**`. */
   function fill(node, ...content) {
-    const parts = (text) => text.split("$").map((part, i) => (i % 2 ? maths(part) : part));
+    const withMaths = (text) => text.split("$").map((part, i) => (i % 2 ? maths(part) : part));
+    const parts = (text) => text.split("**").flatMap((part, i) => (i % 2 ? el("strong", part) : withMaths(part)));
     const children = content.flat(Infinity).filter(Boolean);
     node.replaceChildren(...children.flatMap((child) => (typeof child === "string" ? parts(child) : child)));
     return node;
@@ -137,11 +160,11 @@ const Lab = (() => {
   const input = (type, attributes) => el("input", { type, autocomplete: "off", ...attributes });
 
   /** A drop-down list, for more options than `choice` has room for. */
-  const menu = (options, onchange) =>
+  const menu = (options, onchange, describe = String) =>
     el(
       "select",
       { autocomplete: "off", onchange },
-      options.map((option) => el("option", option)),
+      options.map((option) => el("option", { value: option }, describe(option))),
     );
 
   let groups = 0;
@@ -226,7 +249,7 @@ const Lab = (() => {
     function start() {
       begin();
       timer = setInterval(() => tick() || node.stop(), milliseconds);
-      node.textContent = "Pause";
+      node.textContent = say("Pause");
       mute(true); // or a screen reader would read out every frame
     }
     node.stop = () => {
@@ -246,7 +269,7 @@ const Lab = (() => {
       return frame < last;
     };
     const play = player(
-      "Play",
+      say("Play"),
       milliseconds,
       () => go(state.frame + 1),
       () => go(state.frame % last),
@@ -476,18 +499,18 @@ const Lab = (() => {
 
   /** The line of a unit `[w1, w2, b]`, with one grip that shifts it and an arrow along its weights that rotates it. */
   class UnitLine {
-    constructor(plot, name, colour, anchor, onchange) {
+    constructor(plot, labels, colour, anchor, onchange) {
       Object.assign(this, { plot, colour, anchor });
       const through = (weights, [x1, x2]) => {
         this.anchor = [x1, x2];
         const [w1, w2] = weights.map((weight) => round(weight, 2));
         onchange([w1, w2, round(-w1 * x1 - w2 * x2, 2)]);
       };
-      this.rotator = plot.grip(`Rotate ${name}`, `arrow.${colour}`, (point) => {
+      this.rotator = plot.grip(labels.rotate, `arrow.${colour}`, (point) => {
         const angle = Math.atan2(point[1] - this.foot[1], point[0] - this.foot[0]);
         through([this.norm * Math.cos(angle), this.norm * Math.sin(angle)], this.foot);
       });
-      this.shifter = plot.grip(`Shift ${name}`, colour, (point) => through(this.unit.slice(0, 2), point));
+      this.shifter = plot.grip(labels.shift, colour, (point) => through(this.unit.slice(0, 2), point));
     }
 
     /** The point of a unit's line that is nearest to `[x1, x2]`. */
@@ -542,7 +565,10 @@ const Lab = (() => {
     /** A label for the plot, if the last call of `shapes` had no line to show. */
     get absence() {
       if (this.norm && this.middle(this.unit)) return null;
-      return el(`span.${this.colour}`, this.norm ? "The line is outside the plot." : "Both weights are 0: no line.");
+      return el(
+        `span.${this.colour}`,
+        this.norm ? say("The line is outside the plot.") : say("Both weights are 0: no line."),
+      );
     }
   }
 
@@ -551,7 +577,7 @@ const Lab = (() => {
     for (const place of document.querySelectorAll(`.lab[data-lab="${name}"]`)) {
       place.append(el("div.lab-live", { id: `${name}-lab` }, build(data[name])));
       // In the book, a keyboard would otherwise have to pass every link and button above the lab.
-      const link = el("a", { href: `#${name}-lab` }, "Skip to the lab");
+      const link = el("a", { href: `#${name}-lab` }, say("Skip to the lab"));
       document.querySelector(".skip-link")?.after(el("div.skip-link.d-print-none", link));
     }
   }
@@ -564,8 +590,10 @@ const Lab = (() => {
     clamp,
     round,
     number,
-    count,
     percent,
+    say,
+    named,
+    sentences,
     activations,
     softmax,
     fromBytes,

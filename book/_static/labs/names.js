@@ -3,7 +3,7 @@
 "use strict";
 
 Lab.define("names", ({ vocab, countries, context, tokenEmbedding, countryEmbedding, layers, trainingNames }) => {
-  const { el, fill, range, percent } = Lab;
+  const { el, fill, range, percent, say, sentences } = Lab;
   const END = ".",
     BARS = 8,
     SAMPLES = 12,
@@ -48,8 +48,33 @@ Lab.define("names", ({ vocab, countries, context, tokenEmbedding, countryEmbeddi
   /** The reader's text, spelled as the dataset is. A phone's keyboard types curly apostrophes. */
   const typed = () => start.value.normalize("NFC").replaceAll("İ", "i").toLowerCase().replace(/[‘’]/g, "'");
 
-  const label = (token) => ({ [END]: "end", " ": "space" })[token] ?? token;
-  const inWords = (token) => ({ [END]: "the end of the name", " ": "a space" })[token] ?? `“${token}”`;
+  const label = Lab.named({ [END]: say("end"), " ": say("space") });
+  const countryName = Lab.named({
+    Brazil: say("Brazil"),
+    China: say("China"),
+    France: say("France"),
+    Germany: say("Germany"),
+    India: say("India"),
+    Indonesia: say("Indonesia"),
+    Italy: say("Italy"),
+    "Ivory Coast": say("Ivory Coast"),
+    Japan: say("Japan"),
+    Netherlands: say("Netherlands"),
+    Poland: say("Poland"),
+    Russia: say("Russia"),
+    Spain: say("Spain"),
+    Sweden: say("Sweden"),
+    Turkey: say("Turkey"),
+    "United Kingdom": say("United Kingdom"),
+  });
+
+  function mostLikely({ token, share }) {
+    const places = { token, probability: share.toFixed(2) };
+    if (token === END)
+      return say("**The most likely next token is the end of the name,** with probability {probability}.", places);
+    if (token === " ") return say("**The most likely next token is a space,** with probability {probability}.", places);
+    return say("**The most likely next token is “{token}”,** with probability {probability}.", places);
+  }
 
   function drawBars(p) {
     state.ranking = p.map((share, i) => ({ token: vocab[i], share })).sort((a, b) => b.share - a.share);
@@ -62,11 +87,14 @@ Lab.define("names", ({ vocab, countries, context, tokenEmbedding, countryEmbeddi
     bars.forEach((bar, i) => {
       const { token, share } = state.ranking[i];
       Object.assign(bar.dataset, { token, probability: share });
-      bar.setAttribute("aria-label", `${label(token)}, ${percent(share)}`);
+      bar.setAttribute(
+        "aria-label",
+        say("{token}, {probability}", { token: label(token), probability: percent(share) }),
+      );
       bar.setAttribute("aria-disabled", !canAppend(token));
       fill(bar, parts(share, label(token)));
     });
-    fill(restBar, parts(rest, "rest"));
+    fill(restBar, parts(rest, say("rest")));
   }
 
   const canAppend = (token) => token !== END && start.value.length < LONGEST_START;
@@ -78,15 +106,21 @@ Lab.define("names", ({ vocab, countries, context, tokenEmbedding, countryEmbeddi
     draw();
   }
 
-  function refuse(unknown) {
-    const code = unknown.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
-    const shown = /[\p{C}\p{Z}\p{M}]/u.test(unknown) ? `The character U+${code}` : `“${unknown}”`; // if it is invisible
-    const letters = characters.filter((token) => token > "z").join(" ");
-    const message =
-      unknown === END
-        ? "The full stop marks the end of a name, so a name cannot contain one. Please remove it."
-        : `${shown} is not in the model's vocabulary. Use a to z, a space, a hyphen, an apostrophe, or one of ${letters}.`;
-    status.textContent = message; // `fill` would take a typed dollar sign for maths
+  function refusal(character) {
+    if (character === END)
+      return say("The full stop marks the end of a name, so a name cannot contain one. Please remove it.");
+    const code = character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0"),
+      letters = characters.filter((token) => token > "z").join(" "),
+      invisible = /[\p{C}\p{Z}\p{M}]/u.test(character);
+    return invisible
+      ? say(
+          "The character U+{code} is not in the model's vocabulary. Use a to z, a space, a hyphen, an apostrophe, or one of {letters}.",
+          { code, letters },
+        )
+      : say(
+          "“{character}” is not in the model's vocabulary. Use a to z, a space, a hyphen, an apostrophe, or one of {letters}.",
+          { character, letters },
+        );
   }
 
   function draw() {
@@ -95,41 +129,42 @@ Lab.define("names", ({ vocab, countries, context, tokenEmbedding, countryEmbeddi
     temperature.set(state.temperature);
     start.setAttribute("aria-invalid", Boolean(unknown));
     results.classList.toggle("lab-stale", Boolean(unknown));
-    if (unknown) return refuse(unknown);
+    if (unknown) return status.replaceChildren(refusal(unknown)); // `fill` would take a typed dollar sign for maths
 
     fill(
       tokens,
       contextOf(text).map((token) => el("span.blue", token === " " ? "_" : token)),
-      el("span.orange", country.value),
+      el("span.orange", countryName(country.value)),
     );
     drawBars(probabilities(text));
     const names = state.draws.map((draws) => sample(text, draws));
     fill(
       signs,
       names.map((name) => {
-        const copy = training.has(name) && { class: "copy", title: "A copy of a training name" };
+        const copy = training.has(name) && { class: "copy", title: say("A copy of a training name") };
         return el("li", copy || {}, el("span", { style: `--length:${name.length || 1}` }, name));
       }),
     );
-    const [{ token, share }] = state.ranking;
     fill(
       status,
-      el("strong", `The most likely next token is ${inWords(token)},`),
-      ` with probability ${share.toFixed(2)}. Different names: ${new Set(names).size} of ${SAMPLES}.`,
-      ` Copies of training names: ${names.filter((name) => training.has(name)).length}.`,
+      sentences(
+        mostLikely(state.ranking[0]),
+        say("Different names: {different} of {samples}.", { different: new Set(names).size, samples: SAMPLES }),
+        say("Copies of training names: {copies}.", { copies: names.filter((name) => training.has(name)).length }),
+      ),
     );
   }
 
-  const country = Lab.menu(countries, draw);
+  const country = Lab.menu(countries, draw, countryName);
   const start = Lab.input("text", {
     maxlength: LONGEST_START,
-    placeholder: "type here",
+    placeholder: say("type here"),
     autocapitalize: "none",
     autocorrect: "off",
     spellcheck: false,
     oninput: draw,
   });
-  const temperature = Lab.slider("Temperature", { min: 0.1, max: 2, step: 0.1 }, (value) => {
+  const temperature = Lab.slider(say("Temperature"), { min: 0.1, max: 2, step: 0.1 }, (value) => {
     state.temperature = value;
     draw();
   });
@@ -142,26 +177,28 @@ Lab.define("names", ({ vocab, countries, context, tokenEmbedding, countryEmbeddi
   const tokens = el("div.lab-context"),
     bars = range(BARS).map((rank) => el("button.blue", { type: "button", onclick: () => append(rank) })),
     restBar = el("div.grey"),
-    signs = el("ul.lab-signs", { "aria-label": "Samples" }),
+    signs = el("ul.lab-signs", { "aria-label": say("Samples") }),
     status = Lab.status();
   const results = el(
     "div.lab-panels",
-    Lab.panel("input", "The network's input", tokens),
-    Lab.panel("bars", "Probabilities of the next token", el("div.lab-bars", bars, restBar)),
-    Lab.panel("signs", "Samples", signs),
+    Lab.panel("input", say("The network's input"), tokens),
+    Lab.panel("bars", say("Probabilities of the next token"), el("div.lab-bars", bars, restBar)),
+    Lab.panel("signs", say("Samples"), signs),
   );
 
   country.value = "Italy";
   renew();
   return [
-    el("div.lab-panels.lab-fields", field("Country", country), field("Start of the name", start)),
-    el("div.lab-timeline", temperature, Lab.button("New names", renew, "primary")),
+    el("div.lab-panels.lab-fields", field(say("Country"), country), field(say("Start of the name"), start)),
+    el("div.lab-timeline", temperature, Lab.button(say("New names"), renew, "primary")),
     status,
     results,
     el(
       "p.lab-note",
-      "Press a bar to add its character. A sign without colour is a copy of a training name. ",
-      "The training names are from GeoNames (CC BY 4.0).",
+      sentences(
+        say("Press a bar to add its character. A sign without colour is a copy of a training name."),
+        say("The training names are from GeoNames (CC BY 4.0)."),
+      ),
     ),
   ];
 });

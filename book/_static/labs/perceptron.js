@@ -3,7 +3,7 @@
 "use strict";
 
 Lab.define("perceptron", ({ inputs, functions }) => {
-  const { el, fill, number, range } = Lab;
+  const { el, fill, number, range, say, sentences } = Lab;
   const state = { target: "OR" };
   // The parameters that the reader chose, and then those after each example that the rule has seen.
   let run = [[-1, 2, -0.5]];
@@ -38,28 +38,51 @@ Lab.define("perceptron", ({ inputs, functions }) => {
   }
 
   function explanation(correct) {
-    if (run.length === 1) {
-      const advice = "Move the line, or press Step to apply the learning rule to one example.";
-      return [el("strong", `Correct on ${correct} of 4 examples.`), ` ${advice}`];
-    }
+    if (run.length === 1)
+      return sentences(
+        el("strong", say("Correct on {correct} of 4 examples.", { correct })),
+        say("Move the line, or press Step to apply the learning rule to one example."),
+      );
     const moment = run.length - 2,
       epoch = Math.floor(moment / 4) + 1;
     if (converged()) {
-      const updates = Lab.count(range(moment + 1).filter(mistakeAt).length, "update");
-      return [el("strong.green", `Converged after ${updates}.`), ` Epoch ${epoch} had no mistake, so the rule stops.`];
+      const updates = range(moment + 1).filter(mistakeAt).length;
+      return sentences(
+        el(
+          "strong.green",
+          updates === 1
+            ? say("Converged after 1\u00a0update.")
+            : say("Converged after {updates}\u00a0updates.", { updates }),
+        ),
+        say("Epoch {epoch} had no mistake, so the rule stops.", { epoch }),
+      );
     }
-    if (repeatedEpoch() !== null) {
-      const cause = `The parameters after epoch ${epoch} are the same as before epoch ${repeatedEpoch() + 1}`;
-      return [el("strong.red", "A cycle."), ` ${cause}, so the same mistakes will repeat for ever.`];
-    }
+    if (repeatedEpoch() !== null)
+      return sentences(
+        el("strong.red", say("A cycle.")),
+        say(
+          "The parameters after epoch {epoch} are the same as before epoch {earlier}, so the same mistakes will repeat for ever.",
+          { epoch, earlier: repeatedEpoch() + 1 },
+        ),
+      );
     const x = inputs[moment % 4],
       y = targets()[moment % 4],
       point = `$(${x.join(", ")})$`;
-    const [before, after] = run.slice(-2).map((unit) => `$z = ${number(sum(unit, x))}$`);
-    const title = el("strong", `Epoch ${epoch}, input ${point}.`);
-    if (!mistakeAt(moment)) return [title, ` ${before}, so $ŷ = ${y}$. This is correct, so there is no update.`];
-    const update = y ? `Add ${point} to $*w*$ and 1 to $b$.` : `Subtract ${point} from $*w*$ and 1 from $b$.`;
-    return [title, ` Before the update, ${before} and $ŷ = ${1 - y}$, but $y = ${y}$. ${update} After it, ${after}.`];
+    const [before, after] = run.slice(-2).map((unit) => number(sum(unit, x)));
+    const title = el("strong", say("Epoch {epoch}, input {point}.", { epoch, point }));
+    if (!mistakeAt(moment))
+      return sentences(
+        title,
+        say("$z = {before}$, so $ŷ = {y}$. This is correct, so there is no update.", { before, y }),
+      );
+    return sentences(
+      title,
+      say("Before the update, $z = {before}$ and $ŷ = {prediction}$, but $y = {y}$.", { before, prediction: 1 - y, y }),
+      y
+        ? say("Add {point} to $*w*$ and 1 to $b$.", { point })
+        : say("Subtract {point} from $*w*$ and 1 from $b$.", { point }),
+      say("After it, $z = {after}$.", { after }),
+    );
   }
 
   /** A column of four squares for each epoch, with the mistakes filled in. */
@@ -93,14 +116,14 @@ Lab.define("perceptron", ({ inputs, functions }) => {
       ],
       el("div.lab-absent", line.absence),
     );
-    fill(caption, updated ? "Predictions after the update" : "Predictions");
+    fill(caption, updated ? say("Predictions after the update") : say("Predictions"));
     fill(
       rows,
       inputs.map((x, i) =>
         el(
           `tr.${i === last % 4 ? "current" : ""}`,
           [...x, targets()[i], sum(unit, x), predict(unit, x)].map((value) => el("td", number(value))),
-          wrong.includes(x) ? el("td.red", "wrong") : el("td.green", "correct"),
+          wrong.includes(x) ? el("td.red", say("wrong")) : el("td.green", say("correct")),
         ),
       ),
     );
@@ -111,34 +134,43 @@ Lab.define("perceptron", ({ inputs, functions }) => {
   }
 
   const axis = (label) => ({ range: [-0.6, 1.6], ticks: [0, 1], label });
-  const plot = new Lab.Plot("The four examples and the decision boundary", { redraw: draw });
+  const plot = new Lab.Plot(say("The four examples and the decision boundary"), { redraw: draw });
   plot.axes(axis("$x_1$"), axis("$x_2$"));
-  const line = new Lab.UnitLine(plot, "the line", "ink", [0.5, 0.5], startFrom);
+  const grips = { rotate: say("Rotate the line"), shift: say("Shift the line") };
+  const line = new Lab.UnitLine(plot, grips, "ink", [0.5, 0.5], startFrom);
   const sliders = ["$w_1$", "$w_2$", "$b$"].map((name, k) =>
     Lab.slider(name, { min: -3, max: 3, step: 0.1 }, (value) => startFrom(run.at(-1).with(k, value))),
   );
   const heading = el(
     "tr",
-    ["$x_1$", "$x_2$", "$y$", "$z$", "$ŷ$", "result"].map((name) => el("th", name)),
+    ["$x_1$", "$x_2$", "$y$", "$z$", "$ŷ$", say("result")].map((name) => el("th", name)),
   );
   const caption = el("span"),
     rows = el("tbody"),
     history = el("div.lab-epochs", { "aria-hidden": true }),
     status = Lab.status();
   const next = Lab.button(
-    "Step",
+    say("Step"),
     () => {
       play.stop();
       step();
     },
     "primary",
   );
-  const play = Lab.player("Run", 450, () => {
+  const play = Lab.player(say("Run"), 450, () => {
     step();
     return repeatedEpoch() === null;
   });
-  const restart = Lab.button("Start from zero", () => startFrom([0, 0, 0]));
-  const chooser = Lab.setting("Function", Object.keys(functions), state, "target", () => startFrom(run[0]));
+  const restart = Lab.button(say("Start from zero"), () => startFrom([0, 0, 0]));
+  const functionName = Lab.named({ AND: say("AND"), OR: say("OR"), XOR: say("XOR") });
+  const chooser = Lab.setting(
+    say("Function"),
+    Object.keys(functions),
+    state,
+    "target",
+    () => startFrom(run[0]),
+    functionName,
+  );
 
   draw();
   return [
@@ -146,10 +178,10 @@ Lab.define("perceptron", ({ inputs, functions }) => {
     status,
     el(
       "div.lab-panels",
-      Lab.panel("plot", "Decision boundary", plot.node),
+      Lab.panel("plot", say("Decision boundary"), plot.node),
       el("div.lab-parameters", sliders),
       Lab.panel("table", caption, el("table.lab-table", el("thead", heading), rows)),
-      Lab.panel("history", "Mistakes in each epoch", history),
+      Lab.panel("history", say("Mistakes in each epoch"), history),
     ),
   ];
 });

@@ -3,7 +3,7 @@
 "use strict";
 
 Lab.define("playground", ({ widths, activations, rates, epochs, sets }) => {
-  const { el, fill, range } = Lab;
+  const { el, fill, range, say } = Lab;
   const state = { set: "rings", width: 5, activation: "ELU", rate: 0.01, frame: epochs.length - 1 };
   const PLANE = [-6, 6];
 
@@ -61,7 +61,7 @@ Lab.define("playground", ({ widths, activations, rates, epochs, sets }) => {
           (effect) => 0.8 * Math.abs(Math.tanh(effect / 5)),
         );
         const sums = tile.sample(([x1, x2]) => w1 * x1 + w2 * x2 + hidden.bias[j], 2);
-        if (dead.includes(j)) tile.draw([], tile.label([0, 0], "dead", "lab-tick"));
+        if (dead.includes(j)) tile.draw([], tile.label([0, 0], say("dead"), "lab-tick"));
         else tile.draw(tile.zeros(sums, "lab-line.hair.ink"));
         return tile.node;
       }),
@@ -78,7 +78,7 @@ Lab.define("playground", ({ widths, activations, rates, epochs, sets }) => {
         range: [0, 10.15],
         ticks: [0, 1, 5, 12, 25, 50, 100].map(Math.sqrt),
         describe: (root) => Lab.number(root ** 2),
-        label: "epoch (square-root scale)",
+        label: say("epoch (square-root scale)"),
       },
       { range: [0, top], ticks: [0, top / 2, top] },
     );
@@ -122,47 +122,70 @@ Lab.define("playground", ({ widths, activations, rates, epochs, sets }) => {
     drawBoundary(network);
     const dead = drawUnits(network);
     drawCurves();
+    const scores = {
+      epochs: epochs[state.frame],
+      training: training.toFixed(3),
+      validation: validation.toFixed(3),
+      accuracy: Lab.percent(accuracy, 1),
+    };
     fill(
       status,
-      el("strong", `After ${Lab.count(epochs[state.frame], "epoch")}:`),
-      ` training loss\u00a0${training.toFixed(3)}, validation loss\u00a0${validation.toFixed(3)},`,
-      ` validation accuracy\u00a0${Lab.percent(accuracy, 1)}.`,
-      dead > 0 && ` Dead units: ${dead}\u00a0of\u00a0${state.width}.`,
+      Lab.sentences(
+        scores.epochs === 1
+          ? say(
+              "**After 1\u00a0epoch:** training loss\u00a0{training}, validation loss\u00a0{validation}, validation accuracy\u00a0{accuracy}.",
+              scores,
+            )
+          : say(
+              "**After {epochs}\u00a0epochs:** training loss\u00a0{training}, validation loss\u00a0{validation}, validation accuracy\u00a0{accuracy}.",
+              scores,
+            ),
+        dead > 0 && say("Dead units: {dead}\u00a0of\u00a0{units}.", { dead, units: state.width }),
+      ),
     );
   }
 
   const axis = (label) => ({ range: PLANE, ticks: [-4, 0, 4], label });
-  const plane = new Lab.Plot("The training examples and the decision boundary", { redraw: draw });
+  const plane = new Lab.Plot(say("The training examples and the decision boundary"), { redraw: draw });
   plane.axes(axis("$x_1$"), axis("$x_2$"));
   const tiles = range(Math.max(...widths)).map((j) =>
-    new Lab.Plot(`Hidden unit ${j + 1}`, { size: [60, 60] }).axes({ range: PLANE }, { range: PLANE }),
+    new Lab.Plot(say("Hidden unit {unit}", { unit: j + 1 }), { size: [60, 60] }).axes(
+      { range: PLANE },
+      { range: PLANE },
+    ),
   );
-  const losses = new Lab.Plot("The training and validation loss by epoch", { redraw: draw });
+  const losses = new Lab.Plot(say("The training and validation loss by epoch"), { redraw: draw });
   losses.node.classList.add("lab-curves");
   const units = el("div.lab-tiles"),
     status = Lab.status();
+  const setName = Lab.named({ rings: say("rings"), XOR: say("XOR"), spirals: say("spirals") });
   const describe = (frame) => String(epochs[frame]);
-  const timeline = Lab.timeline("Epoch", { last: epochs.length - 1, milliseconds: 140, describe }, state, draw);
+  const timeline = Lab.timeline(say("Epoch"), { last: epochs.length - 1, milliseconds: 140, describe }, state, draw);
 
   draw();
   return [
     el(
       "div.lab-row",
-      Lab.setting("Data", Object.keys(sets), state, "set", draw),
-      Lab.setting("Hidden units", widths, state, "width", draw),
+      Lab.setting(say("Data"), Object.keys(sets), state, "set", draw, setName),
+      Lab.setting(say("Hidden units"), widths, state, "width", draw),
     ),
     el(
       "div.lab-row",
-      Lab.setting("Activation function", activations, state, "activation", draw),
-      Lab.setting("Learning rate", rates, state, "rate", draw),
+      Lab.setting(say("Activation function"), activations, state, "activation", draw),
+      Lab.setting(say("Learning rate"), rates, state, "rate", draw),
     ),
     el(
       "div.lab-panels",
-      Lab.panel("plot", "Decision boundary", plane.node),
-      Lab.panel("units", "Hidden units", units),
+      Lab.panel("plot", say("Decision boundary"), plane.node),
+      Lab.panel("units", say("Hidden units"), units),
       Lab.panel(
         "losses",
-        ["Loss ", el("span.lab-key.blue", "training"), el("span.lab-key.dashed.orange", "validation")],
+        [
+          say("Loss"),
+          " ",
+          el("span.lab-key.blue", say("training")),
+          el("span.lab-key.dashed.orange", say("validation")),
+        ],
         losses.node,
       ),
     ),

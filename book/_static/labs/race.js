@@ -3,7 +3,7 @@
 "use strict";
 
 Lab.define("race", ({ surfaces, rates, schedules, noises, factors, runs, races }) => {
-  const { el, fill, range } = Lab;
+  const { el, fill, range, say } = Lab;
   const UPDATES = schedules.constant.length,
     LEAST = -6, // these two are powers of ten
     DIVERGED = 6;
@@ -24,6 +24,18 @@ Lab.define("race", ({ surfaces, rates, schedules, noises, factors, runs, races }
     frame: UPDATES,
   };
   const hidden = new Set();
+  const label = Lab.named({
+    straight: say("straight"),
+    diagonal: say("diagonal"),
+    winding: say("winding"),
+    optimizers: say("optimizers"),
+    momentum: say("momentum"),
+    schedules: say("schedules"),
+    constant: say("constant"),
+    step: say("step"),
+    cosine: say("cosine"),
+    "warm-up, cosine": say("warm-up, cosine"),
+  });
 
   /** Each racer's `track` has the two parameters and log10 of the loss, at the start and after every update. */
   function racers() {
@@ -49,8 +61,10 @@ Lab.define("race", ({ surfaces, rates, schedules, noises, factors, runs, races }
     return ordinary ? String(Number(value.toPrecision(digits))) : `${front}\u202f×\u202f${power(exponent)}`;
   }
 
-  const loss = ({ logLoss }) =>
-    logLoss > DIVERGED ? "diverged" : logLoss < LEAST ? `below\u00a0${power(LEAST)}` : significant(10 ** logLoss, 2);
+  function loss({ logLoss }) {
+    if (logLoss > DIVERGED) return say("diverged");
+    return logLoss < LEAST ? say("below\u00a0{least}", { least: power(LEAST) }) : significant(10 ** logLoss, 2);
+  }
 
   function drawPaths(shown) {
     const {
@@ -77,7 +91,7 @@ Lab.define("race", ({ surfaces, rates, schedules, noises, factors, runs, races }
         valley.markers([start], "circle", 3.5, "lab-marker.ink"),
         shown.map(({ track, colour, shape }) => valley.markers(track.slice(-1), shape, 5, `lab-marker.${colour}`)),
       ],
-      valley.label(start, "start", "lab-tick.over"),
+      valley.label(start, say("start"), "lab-tick.over"),
     );
   }
 
@@ -85,7 +99,7 @@ Lab.define("race", ({ surfaces, rates, schedules, noises, factors, runs, races }
     const curve = ({ track }) => track.map((moment, t) => [t, moment[2]]);
     const levels = state.noise ? [-2, -1, 0, 1, 2] : [LEAST, -4, -2, 0, 2]; // noise keeps every loss above its floor
     losses.axes(
-      { range: [0, 1.02 * UPDATES], ticks: range(5).map((i) => (i * UPDATES) / 4), label: "update" },
+      { range: [0, 1.02 * UPDATES], ticks: range(5).map((i) => (i * UPDATES) / 4), label: say("update") },
       { range: [levels[0], 3], ticks: levels, describe: power },
     );
     losses.draw([
@@ -112,25 +126,42 @@ Lab.define("race", ({ surfaces, rates, schedules, noises, factors, runs, races }
       node.hidden = !all[i];
       if (!all[i]) return;
       box.checked = !hidden.has(all[i].name);
-      [name.textContent, lr.textContent, value.textContent] = [all[i].name, significant(all[i].lr, 3), loss(all[i])];
+      name.textContent = label(all[i].name);
+      [lr.textContent, value.textContent] = [significant(all[i].lr, 3), loss(all[i])];
     });
     optimizer.hidden = !(schedule.hidden = state.racing === "schedules");
     fill(
       status,
-      state.frame
-        ? [el("strong", `After ${Lab.count(state.frame, "update")}:`), ` ${result(all)}`]
-        : "All runs start from the same point.",
-      state.noise > 0 && ` Each path is one run, and each loss is the mean of ${runs} runs.`,
+      Lab.sentences(
+        state.frame ? result(all) : say("All runs start from the same point."),
+        state.noise > 0 && say("Each path is one run, and each loss is the mean of {runs} runs.", { runs }),
+      ),
     );
   }
 
   /** Which loss is lowest. Losses that the table shows as equal count as equal. */
   function result(all) {
     const least = all.reduce((best, racer) => (racer.logLoss < best.logLoss ? racer : best));
-    if (least.logLoss > DIVERGED) return "all have diverged.";
-    const names = all.filter((racer) => loss(racer) === loss(least)).map(({ name }) => name);
-    const verb = names.length > 1 ? "have" : "has";
-    return `${new Intl.ListFormat("en-GB").format(names)} ${verb} the lowest loss, ${loss(least)}.`;
+    const names = all.filter((racer) => loss(racer) === loss(least)).map(({ name }) => label(name));
+    const places = { updates: state.frame, names: listed(names), loss: loss(least) },
+      first = state.frame === 1;
+    if (least.logLoss > DIVERGED)
+      return first
+        ? say("**After 1\u00a0update:** all have diverged.", places)
+        : say("**After {updates}\u00a0updates:** all have diverged.", places);
+    if (names.length > 1)
+      return first
+        ? say("**After 1\u00a0update:** {names} have the lowest loss, {loss}.", places)
+        : say("**After {updates}\u00a0updates:** {names} have the lowest loss, {loss}.", places);
+    return first
+      ? say("**After 1\u00a0update:** {names} has the lowest loss, {loss}.", places)
+      : say("**After {updates}\u00a0updates:** {names} has the lowest loss, {loss}.", places);
+  }
+
+  function listed([name, ...others]) {
+    if (!others.length) return name;
+    const places = { name, others: listed(others) };
+    return others.length > 1 ? say("{name}, {others}", places) : say("{name} and {others}", places);
   }
 
   function toggle(i) {
@@ -139,13 +170,13 @@ Lab.define("race", ({ surfaces, rates, schedules, noises, factors, runs, races }
     draw();
   }
 
-  const valley = new Lab.Plot("The paths, on the contour lines of the loss", { redraw: draw });
-  const losses = new Lab.Plot("The loss by update", { redraw: draw });
+  const valley = new Lab.Plot(say("The paths, on the contour lines of the loss"), { redraw: draw });
+  const losses = new Lab.Plot(say("The loss by update"), { redraw: draw });
   losses.node.classList.add("lab-curves");
   const rows = STYLES.map(([colour, shape], i) => {
     const box = Lab.input("checkbox", { onchange: () => toggle(i) }),
       [name, lr, value] = ["span", "td", "td"].map((tag) => el(tag));
-    const icon = new Lab.Plot(shape, { size: [16, 16] }).axes({ range: [-1, 1] }, { range: [-1, 1] });
+    const icon = new Lab.Plot("", { size: [16, 16] }).axes({ range: [-1, 1] }, { range: [-1, 1] });
     icon.draw(icon.markers([[0, 0]], shape, 5.5, `lab-marker.${colour}`));
     const node = el(
       "tr",
@@ -157,27 +188,27 @@ Lab.define("race", ({ surfaces, rates, schedules, noises, factors, runs, races }
   });
   const heading = el(
     "tr",
-    ["show", "learning rate", "loss"].map((text) => el("th", text)),
+    [say("show"), say("learning rate"), say("loss")].map((text) => el("th", text)),
   );
-  const schedule = Lab.setting("Schedule", Object.keys(schedules), state, "schedule", draw);
-  const optimizer = Lab.setting("Optimizer", Object.keys(rates), state, "optimizer", draw);
+  const schedule = Lab.setting(say("Schedule"), Object.keys(schedules), state, "schedule", draw, label);
+  const optimizer = Lab.setting(say("Optimizer"), Object.keys(rates), state, "optimizer", draw, label);
   const status = Lab.status();
 
   draw();
   return [
     el(
       "div.lab-row",
-      Lab.setting("Valley", Object.keys(surfaces), state, "surface", draw),
-      Lab.setting("Gradient", noises, state, "noise", draw, (spread) => (spread ? "noisy" : "exact")),
-      Lab.setting("Learning rates ×", factors, state, "factor", draw),
-      Lab.setting("Compare", ["optimizers", "schedules"], state, "racing", draw),
+      Lab.setting(say("Valley"), Object.keys(surfaces), state, "surface", draw, label),
+      Lab.setting(say("Gradient"), noises, state, "noise", draw, (spread) => (spread ? say("noisy") : say("exact"))),
+      Lab.setting(say("Learning rates ×"), factors, state, "factor", draw),
+      Lab.setting(say("Compare"), ["optimizers", "schedules"], state, "racing", draw, label),
       schedule,
       optimizer,
     ),
     el(
       "div.lab-panels",
-      Lab.panel("plot", "Paths", valley.node),
-      Lab.panel("losses", "Loss", losses.node),
+      Lab.panel("plot", say("Paths"), valley.node),
+      Lab.panel("losses", say("Loss"), losses.node),
       el(
         "table.lab-table.lab-racers",
         el("thead", heading),
@@ -187,7 +218,7 @@ Lab.define("race", ({ surfaces, rates, schedules, noises, factors, runs, races }
         ),
       ),
     ),
-    Lab.timeline("Update", { last: UPDATES, milliseconds: 45, describe: String }, state, draw),
+    Lab.timeline(say("Update"), { last: UPDATES, milliseconds: 45, describe: String }, state, draw),
     status,
   ];
 });

@@ -552,6 +552,13 @@ def test_a_weight_past_the_end_of_its_slider_stays_when_something_else_moves(alo
     assert weights == [3, 4] and bias < -4
 
 
+def test_the_temperature_never_reaches_zero(alone):
+    hand = alone("names", Keyboard)
+    for _ in range(2):
+        hand.slide("Temperature", "Home")
+        assert hand.values() == [0.1]
+
+
 def test_shifting_a_hidden_unit_changes_only_its_bias(alone):
     hand = alone("hidden")
     hand.set("w (1)11", 4)

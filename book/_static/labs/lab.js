@@ -201,8 +201,8 @@ const Lab = (() => {
     const node = el("div.lab-slider", el("span", label), bar, text);
     onSlide(bar, oninput);
     node.set = (value) => {
-      bar.min = Math.min(bar.min, Math.floor(value));
-      bar.max = Math.max(bar.max, Math.ceil(value));
+      if (value < bar.min) bar.min = Math.floor(value);
+      if (value > bar.max) bar.max = Math.ceil(value);
       bar.value = value;
       bar.setAttribute("aria-valuetext", (text.textContent = describe(value)));
     };

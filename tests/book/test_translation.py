@@ -87,6 +87,11 @@ def test_an_unfaithful_translation_is_found(old, new, fault):
     assert fault in " ".join(fidelity.passage_faults(ORIGINAL, FAITHFUL.replace(old, new)))
 
 
+def test_only_an_english_label_in_brackets_may_add_a_number():
+    assert list(fidelity.passage_faults("See the ensemble.", "请看集成（3 networks）。")) == []
+    assert list(fidelity.passage_faults("See the ensemble.", "请看集成（3 个网络）。")) == ["It adds the number 3."]
+
+
 def test_a_phrase_keeps_its_places_maths_and_numbers():
     english = "{n} of 4 have $z$."
     assert list(fidelity.phrase_faults(english, "4 个中有 {n} 个有 $z$。")) == []

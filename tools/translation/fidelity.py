@@ -15,6 +15,7 @@ _NUMBER = re.compile(
     r"(?:(?<![A-Za-z\d])([-−]))?(?<![A-Za-z\d])(?<![A-Za-z]\d\.)(\d+(?:,\d{3})*(?:\.\d+)?)(?![\dD])"
     rf"(%?) ?({'|'.join(_SCALES)})?"
 )
+_GLOSS = re.compile(r"（[ -~×]*[A-Za-z][ -~×]*）")
 _LAYOUT = {"paragraph_open", "heading_open", "list_item_open", "tr_open", "td_open", "blockquote_open", "fence"}
 
 Contents = dict[str, Counter[str]]
@@ -23,6 +24,8 @@ Contents = dict[str, Counter[str]]
 def passage_faults(english: str, translation: str) -> Iterator[str]:
     original, words = _contents(english)
     translated, new_words = _contents(typography.as_markdown(translation))
+    # An English name or a figure's label in brackets may repeat a number, or quote one that the prose lacks.
+    translated["number"] -= (translated["number"] - original["number"]) & _numbers(" ".join(_GLOSS.findall(new_words)))
     yield from _differences(original, translated)
     if len(words.split()) > 10 and words.split() == new_words.split():
         yield "It is still the English."

@@ -32,7 +32,7 @@ Lab.define("race", ({ surfaces, rates, schedules, noises, factors, runs, races }
     momentum: say("momentum"),
     schedules: say("schedules"),
     constant: say("constant"),
-    step: say("step"),
+    step: say("step decay"),
     cosine: say("cosine"),
     "warm-up, cosine": say("warm-up, cosine"),
   });

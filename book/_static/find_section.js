@@ -6,19 +6,21 @@ function findSections(query) {
   const key = text => text.normalize("NFKC").toLowerCase()
     .replace(/(\d)\.(\d)/g, "$1·$2").replace(/[^\p{L}\p{N}·]/gu, "").replace(/e?s?$/, "");
   const lastPart = name => key(name.replace(/^[\w.]*\.(?=\D)/, ""));
-  const wanted = key(query), wantedPart = lastPart(query);
+  const wanted = key(query), wantedPart = lastPart(query), isChinese = /\p{Script=Han}/u.test(query);
+  const distance = hit => Math.abs(hit.name.length - query.length);
   const closestFirst = [
     name => name.toLowerCase() === query.toLowerCase(),
     name => key(name) === wanted,
     name => name.includes(".") && query.endsWith(`.${name}`), // torch.nn.Linear for nn.Linear
     name => lastPart(name) === wantedPart,
-    name => (query.length > 3 || /\p{Script=Han}/u.test(query)) && key(name).includes(wanted),
+    name => (query.length > 3 || isChinese) && key(name).includes(wanted),
+    name => isChinese && key(name).length > 1 && wanted.includes(key(name)), // its words have no spaces between them
   ];
 
   const found = new Map();
   for (const matches of wanted ? closestFirst : []) {
     const hits = SECTIONS.map(([names, link, title]) => ({ name: names.find(matches), link, title }));
-    for (const hit of hits.filter(hit => hit.name).sort((a, b) => a.name.length - b.name.length))
+    for (const hit of hits.filter(hit => hit.name).sort((a, b) => distance(a) - distance(b)))
       if (!found.has(hit.link)) found.set(hit.link, hit);
   }
   return [...found.values()].slice(0, 6);

@@ -74,6 +74,7 @@ def test_the_switch_keeps_the_section_and_the_query(page, html):
         ("交叉熵", "05_loss_functions.html#cross-entropy"),
         ("交叉", "05_loss_functions.html#cross-entropy"),
         ("激活", "02_hidden_layers.html#"),
+        ("Adam优化器", "10_learning_rate_decay.html#adam"),
         ("chain rule", "03_backpropagation.html#the-chain-rule"),
         ("Exercise 3.2", "03_backpropagation.html#exercise-3-2"),
         ("练习3.2", "03_backpropagation.html#exercise-3-2"),
@@ -85,11 +86,13 @@ def test_a_term_or_a_part_of_it_leads_to_its_section(page, html, query, section)
     assert faults == []
 
 
-@pytest.mark.parametrize("query", ["企鹅", "鹅", "垃圾邮件", "圾邮", "Adam优化器", "elementwise"])
+@pytest.mark.parametrize("query", ["企鹅", "鹅", "垃圾邮件", "圾邮", "Adam企鹅", "matplotlib"])
 def test_any_words_are_found_in_the_text(page, html, query):
     faults = browser.load(page, f"{(html / 'zh/search.html').as_uri()}?q={quote(query)}")
     hits = page.locator("ul.search:not(.sections-found) a")
     expect(hits.first).to_be_visible(timeout=60_000)
-    text = parse(html / "zh" / hits.first.get_attribute("href").partition("#")[0]).article.get_text()
-    assert all(word.lower() in text.lower() for word in re.findall("[A-Za-z]+|[^A-Za-z]+", query))
+    expect(page.locator(".search-summary")).to_contain_text("搜索完成")
+    for hit in hits.all():
+        text = (html / "zh" / hit.get_attribute("href").partition("#")[0]).read_text("utf-8").lower()
+        assert all(word in text for word in re.findall("[a-z]+|[^a-z]+", query.lower())), hit.text_content()
     assert faults == []

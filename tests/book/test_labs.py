@@ -615,7 +615,7 @@ def test_the_race_names_every_loss_that_its_table_shows_as_lowest(alone):
     hand.choose("Compare", "schedules")
     hand.choose("Optimizer", "SGD")
     hand.set("Update", 40)  # before the first cut of the step schedule
-    hand.says("constant and step have the lowest loss")
+    hand.says("constant and step decay have the lowest loss")
 
 
 def test_the_command_writes_the_data_and_the_still_and_renews_the_notebook(chromium, monkeypatch, tmp_path):

@@ -20,7 +20,13 @@ class SearchChinese(SearchEnglish):
     var splitQuery = query => (query.match(/[{HAN}]+/gu) ?? [])
       .flatMap(run => Array.from({{ length: Math.max(run.length - 1, 1) }}, (_, i) => run.slice(i, i + 2)))
       .concat(query.replace(/[{HAN}]/gu, " ").match(/[\p{{L}}\p{{N}}_]+/gu) ?? []);
+    const stemEnglish = new Stemmer().stemWord;
+    Stemmer = function () {{ this.stemWord = word => /[{HAN}]/u.test(word) ? word.padEnd(3, "_") : stemEnglish(word); }};
     """
+
+    def stem(self, word: str) -> str:
+        """Sphinx does not require a query's words of under three characters, so Chinese ones are padded."""
+        return word.ljust(3, "_") if re.match(f"[{HAN}]", word) else super().stem(word)
 
     def split(self, text: str) -> list[str]:
         parts = re.findall(f"[{HAN}]", text) + re.findall(f"(?=([{HAN}]{{2}}))", text)

@@ -1019,9 +1019,9 @@ for seeds in [30, 480]:
 
 # %% [markdown]
 # With 30 seeds, the interval contains zero. This does not show that the two architectures are equal. It shows only that
-# 30 seeds are too few to decide. With 16 times as many seeds, the interval is about $\sqrt{16} = 4$ times narrower, and
-# it is completely below zero. So the deeper network really has fewer regions on average, although the difference is
-# small.
+# 30 seeds are too few to decide. With 16 times as many seeds, we expect an interval about $\sqrt{16} = 4$ times
+# narrower. The new interval is completely below zero. So the deeper network really has fewer regions on average,
+# although the difference is small.
 #
 # We now have a model that can represent almost any function, and activation functions that have useful derivatives. We
 # still need an efficient way to compute the gradient, for 104 parameters or for a million. That is the subject of

@@ -737,9 +737,10 @@ torch.save(recipe_model, recipe_file)
 # is an easy mistake to make, because the dataset *was* created with `ToTensor`.
 #
 # The network could still compute the same function, if its first layer's weights were 255 times smaller. But PyTorch's
-# initialization and the usual learning rates are designed for inputs of size about 1. With these inputs, the weighted
-# sums are 255 times too large from the start. We can see the effect on a new hidden layer, before any training. We also
-# look at the trained hidden layer, `recipe_model[:2]`, which is the first two modules of the recipe's network.
+# initialization and the usual learning rates are designed for inputs of size about 1. With unscaled inputs, the
+# weighted sums are 255 times too large from the start. We can see the effect on a new hidden layer, before any
+# training. We also look at the trained hidden layer, `recipe_model[:2]`, which is the first two modules of the recipe's
+# network.
 
 # %%
 torch.manual_seed(0)
@@ -973,8 +974,8 @@ except pickle.UnpicklingError as error:
 #   0.91 for the true class and 0.01 for each other class, so the network has no reason to make its logits very large.
 #
 # The schedule needs one new line in the loop, `scheduler.step()`, after each update. The scheduler sets the learning
-# rate, so we do not pass `lr` to the optimizer. We use the faster loaders that we made for the baseline, with batches
-# of 256.
+# rate, so we do not pass `lr` to the optimizer. We use the faster loaders that we made for the baseline, with training
+# batches of 256.
 
 # %%
 torch.manual_seed(0)

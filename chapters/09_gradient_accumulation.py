@@ -723,9 +723,10 @@ ignored = errors_with("ignored targets", torch.ones(2).double(), y)
 # Dividing by $D$ is exact in both cases. Our earlier function is wrong by far more than rounding, and PyTorch gives no
 # warning. Using sums also avoids a mean of $0/0$ when every target in a micro-batch is ignored.
 #
-# To see why it is wrong, think of a micro-batch with one example. Its mean loss is $c_i \ell_i / c_i = \ell_i$, so the
-# class weight cancels completely. Larger micro-batches lose a part of the weighting, and they lose most when a class is
-# rare. In the next figure, the class weights are chosen so that the rare class should get half of the total weight.
+# To see why the earlier function is wrong, think of a micro-batch with one example. Its mean loss is
+# $c_i \ell_i / c_i = \ell_i$, so the class weight cancels completely. Larger micro-batches lose a part of the
+# weighting, and they lose most when a class is rare. In the next figure, the class weights are chosen so that the rare
+# class should get half of the total weight.
 
 # %% cellView="form" jupyter={"source_hidden": true} slides=[{"show": ["figure"], "title": "Averaging micro-batches gives a rare class too little weight"}] tags=["hide-input", "slide"]
 # @title Plot the rare class's average part of the total weight

@@ -61,7 +61,9 @@ def test_the_downloads_have_the_chinese_notebooks(html):
 def test_the_switch_keeps_the_section_and_the_query(page, html):
     browser.load(page, html / "book/notation.html")
     page.evaluate("document.getElementById('networks').scrollIntoView({behavior: 'instant'})")
-    page.get_by_role("link", name="中文").click()
+    switch = page.get_by_role("link", name="中文").bounding_box()
+    assert 0 <= switch["y"] < 30
+    page.mouse.click(switch["x"] + 10, switch["y"] + 10)  # the locator's own click would scroll the page first
     page.wait_for_url("**/zh/book/notation.html#networks")
     page.goto(f"{(html / 'zh/search.html').as_uri()}?q=Adam")
     page.get_by_role("link", name="English", exact=True).click()

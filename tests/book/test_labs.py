@@ -242,7 +242,7 @@ def backprop(hand):
     expect(hand.lab.locator(".lab-diagram .lit")).to_have_text(["3", "0.25", "−2"])
     expect(hand.lab.locator(".lab-diagram .result")).to_have_text("−1.5")
     expect(gradient()).to_have_count(0)
-    hand.slide("Step", "End")
+    hand.slide("Step number", "End")
     expect(gradient()).to_have_text("−3")
     hand.choose("Input", "−4")
     expect(gradient()).to_have_text("0.1093")

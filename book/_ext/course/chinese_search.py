@@ -21,7 +21,7 @@ class SearchChinese(SearchEnglish):
       .flatMap(run => Array.from({{ length: Math.max(run.length - 1, 1) }}, (_, i) => run.slice(i, i + 2)))
       .concat(query.replace(/[{HAN}]/gu, " ").match(/[\p{{L}}\p{{N}}_]+/gu) ?? []);
     const stemEnglish = new Stemmer().stemWord;
-    Stemmer = function () {{ this.stemWord = word => /[{HAN}]/u.test(word) ? word.padEnd(3, "_") : stemEnglish(word); }};
+    Stemmer = class {{ stemWord = word => /[{HAN}]/u.test(word) ? word.padEnd(3, "_") : stemEnglish(word) }};
     """
 
     def stem(self, word: str) -> str:

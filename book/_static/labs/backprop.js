@@ -204,7 +204,7 @@ Lab.define("backprop", ({ choices, lr, runs }) => {
   const status = Lab.status(),
     progress = el("span.lab-note");
   const describe = (i) => say("{step} of {steps}", { step: i + 1, steps: STEPS.length });
-  const scrubber = Lab.slider(say("Step"), { min: 0, max: STEPS.length - 1, step: 1, describe }, go);
+  const scrubber = Lab.slider(say("Step number"), { min: 0, max: STEPS.length - 1, step: 1, describe }, go);
   const back = Lab.button(say("Back"), () => go(state.step - 1)),
     next = Lab.button(say("Next"), () => go(state.step + 1), "primary");
   const update = Lab.button(say("Update with $η = {lr}$", { lr }), () => setUpdate(state.update + 1));

@@ -242,7 +242,7 @@ def backprop(hand):
     expect(hand.lab.locator(".lab-diagram .lit")).to_have_text(["3", "0.25", "−2"])
     expect(hand.lab.locator(".lab-diagram .result")).to_have_text("−1.5")
     expect(gradient()).to_have_count(0)
-    hand.slide("Step", "End")
+    hand.slide("Step number", "End")
     expect(gradient()).to_have_text("−3")
     hand.choose("Input", "−4")
     expect(gradient()).to_have_text("0.1093")
@@ -615,7 +615,7 @@ def test_the_race_names_every_loss_that_its_table_shows_as_lowest(alone):
     hand.choose("Compare", "schedules")
     hand.choose("Optimizer", "SGD")
     hand.set("Update", 40)  # before the first cut of the step schedule
-    hand.says("constant and step have the lowest loss")
+    hand.says("constant and step decay have the lowest loss")
 
 
 def test_the_command_writes_the_data_and_the_still_and_renews_the_notebook(chromium, monkeypatch, tmp_path):

@@ -74,7 +74,7 @@ def page(name: str, language: str = "en") -> str:
     """A web page that holds one lab and needs no other file."""
     code = "".join(f"<script>{(FILES / script).read_text('utf-8')}</script>" for script in scripts(name))
     if language != "en":
-        table = tomllib.loads((_TRANSLATIONS / language / "labs.toml").read_text("utf-8"))
+        table = tomllib.loads((_TRANSLATIONS / language / "labs.toml").read_text("utf-8-sig"))
         code = f"<script>globalThis.TRANSLATED = {json.dumps(table)}</script>{code}"
     return f"""<!DOCTYPE html><html lang="{_LANGUAGES[language]}"><head><meta charset="utf-8"><title>Lab: {name}</title>
 <meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">

@@ -728,7 +728,7 @@ for values in [(1, 2), (101, 102), (-201, -200), (60, -60)]:
 # %% [markdown]
 # The naive version divides infinity by infinity in the second row, and zero by zero in the third. Both give **NaN**,
 # which means "not a number". Any calculation with a NaN gives NaN, so it soon spreads to all the weights. In the last
-# row the probability underflows to zero, and its logarithm is infinite. The stable version never computes the
+# row the probability underflows to zero, and its logarithm is minus infinity. The stable version never computes the
 # probability, and it agrees with PyTorch in every row.
 #
 # Binary cross-entropy has the same problem. Take a confident mistake: the label is 0 and the logit is 20. The loss
@@ -1017,7 +1017,8 @@ with claims() as claim:
 # $$
 # \begin{aligned}
 # -\operatorname{KL}(\mathbf{q} \,\|\, \mathbf{p}) &= \sum_j q_j \ln \frac{p_j}{q_j} \\
-# &\le \sum_j (p_j - q_j) = 1 - 1 = 0.
+# &\le \sum_j (p_j - q_j) \\
+# &= 1 - 1 = 0.
 # \end{aligned}
 # $$
 #

@@ -1010,10 +1010,10 @@ eight_recall = says_eight[is_eight].float().mean()
 print(f"accuracy ≈ {eight_accuracy:.1%}, recall ≈ {eight_recall:.1%}")
 
 # %% [markdown]
-# The accuracy looks good, but the recall shows that the model finds almost no eights. About 90% of the digits are not
-# eights, so this is just the [majority-class baseline](08_spambase.ipynb#Class-imbalance). The finding is
+# The accuracy looks good, but the recall shows that the model finds almost no 8s. About 90% of the digits are not
+# 8s, so this is just the [majority-class baseline](08_spambase.ipynb#Class-imbalance). The finding is
 # `majority-class`, and the numbers in its report come from the training batches. The code need not have a bug: this
-# model has learned that eights are rare, but not yet what they look like.
+# model has learned that 8s are rare, but not yet what they look like.
 
 # %% cellView="form" jupyter={"source_hidden": true} tags=["claims"]
 # @title Checks of the text (you can skip this cell)

@@ -25,7 +25,8 @@ document.addEventListener("DOMContentLoaded", () => {
       dialog.onclose = () => dialog.remove();
       document.body.appendChild(dialog).showModal();
     };
-    figure.closest(".cell_output").dataset.hint = say("Tap a figure to enlarge it.");
+    const hint = { className: "figure-hint", textContent: say("Tap a figure to enlarge it.") };
+    figure.after(Object.assign(document.createElement("small"), hint));
     figure.tabIndex = 0;
     figure.onclick = enlarge;
     figure.onkeydown = event => {

@@ -164,7 +164,10 @@ def test_learners_get_chinese_copies_and_keep_their_work(course, stored, capsys)
     english, chinese = chapters.read(course / "work/01_model.ipynb"), chapters.read(path)
     assert chapters.code_cells(chinese) == chapters.code_cells(english)
     prose = rules.prose(chinese)
-    assert "**注意：** 这里有[小结](#小结)和[某一节](#画直线（line）)的链接，还有" in prose and "未经人工审校" in prose
+    assert (
+        "**注意：**<!---->这里有[小结](#小结)和[某一节](#画直线（line）)的链接，还有" in prose
+        and "未经人工审校" in prose
+    )
 
     chapters.code_cells(chinese)[-1].source = "my_answer = 42"
     chapters.write(chinese, path)

@@ -60,7 +60,7 @@ def _contents(markdown: str) -> tuple[Contents, str]:
                 case "link_open" | "image":
                     found["link to"][unquote(str(token.attrs.get("href") or token.attrs["src"]))] += 1
                 case "html_inline" | "html_block":
-                    found["tag"].update(re.findall("<[^>]*>", token.content))
+                    found["tag"].update(re.findall("<[^>]*>", token.content.replace(typography.GAP, "")))
                 case "strong_open":
                     found["mark"]["of bold text"] += 1
                 case kind if kind in _LAYOUT:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 HAN = "\u3400-\u9fff"
+GAP = "<!---->"  # counts as punctuation, and is not shown
 _WIDE = f"[{HAN}\u3000-\u303f\uff00-\uffef“”]"
 _LINE_BREAK = re.compile(rf"(?<={_WIDE})\n *(?=[*\[]*{_WIDE})")
 _BOLD = re.compile(r"`[^`]*`|\$[^$]*\$|\*\*(.+?)\*\*")  # code and maths are matched only to be skipped
@@ -14,7 +15,7 @@ def as_markdown(passage: str) -> str:
 
 
 def _spaced(bold: re.Match[str]) -> str:
-    """Asterisks between punctuation and a letter, as in `**注意：**这`, stay asterisks unless a space is added."""
+    """Asterisks between punctuation and a letter, as in `**注意：**这`, stay asterisks unless punctuation follows."""
     if bold[1] is None:
         return bold[0]
     before, after = bold.string[: bold.start()][-1:], bold.string[bold.end() :][:1]
@@ -22,4 +23,4 @@ def _spaced(bold: re.Match[str]) -> str:
 
 
 def _gap(inside: str, outside: str) -> str:
-    return " " if unicodedata.category(inside)[0] in "PS" and outside.isalnum() else ""
+    return GAP if unicodedata.category(inside)[0] in "PS" and outside.isalnum() else ""

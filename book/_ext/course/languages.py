@@ -15,6 +15,7 @@ from sphinx.transforms import SphinxTransform
 
 from tools import rules
 from tools.translation.edition import Edition, editions
+from tools.translation.typography import HAN
 
 _editions = functools.cache(editions)
 
@@ -24,6 +25,7 @@ def setup(app: Sphinx) -> None:
     app.connect("builder-inited", add_phrases)
     app.connect("source-read", translate, priority=100)  # before the other changes to a page
     app.add_transform(EnglishAnchors)
+    app.connect("doctree-read", widen_chinese_cells)
     app.connect("html-page-context", add_switch)
 
 
@@ -68,6 +70,13 @@ class EnglishAnchors(SphinxTransform):
             if new and new not in self.document.ids:
                 section = self.document.ids[new] = self.document.ids[old]
                 section["ids"], slugs[slug] = [new], (line, new, heading)
+
+
+def widen_chinese_cells(app: Sphinx, doctree: nodes.document) -> None:
+    """Chinese can break after any character, so a table on a phone would squeeze it into a column of one."""
+    for cell in doctree.findall(nodes.entry):
+        if len(re.findall(f"[{HAN}]", cell.astext())) >= 3:
+            cell["classes"].append("chinese-cell")
 
 
 def add_switch(app: Sphinx, pagename: str, template: str, context: dict[str, Any], doctree: Any) -> None:

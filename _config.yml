@@ -64,5 +64,6 @@ sphinx:
     autodoc_preserve_defaults: true
     autodoc_typehints: none
     napoleon_use_ivar: true
+    strip_signature_backslash: true  # or `classes_` loses its underscore
     toc_object_entries_show_parents: hide
     nitpick_ignore_regex: [["py:.*", ".*"]]  # other libraries' types have no page here

@@ -43,7 +43,7 @@ def network(
         notes: Text beside units, by `(l, j)`: under those in the lower half of a layer, over the others.
         edges: Text on connections, by `(l, j, k)`: into unit `j` of layer `l`, from unit `k` of the layer before.
         paths: Routes to highlight, each a list of units in consecutive layers.
-        flow: Puts arrowheads, blue forward or red backward, on the paths, or on all connections if there is no path.
+        flow: "forward" (blue) or "backward" (red) puts arrowheads on the paths, or without paths on all connections.
         max_units: A wider layer shows its first and last units, with an ellipsis between them.
         ax: Where to draw. By default, a new figure of a fitting size.
 

@@ -123,7 +123,7 @@ class MLPClassifier(ClassifierMixin, _TableModel):
         weight_decay: AdamW's weight decay for up to 256 rows. Beyond that it falls as one over the root of the rows.
         noise: The standard deviation of the noise that some of the networks get on their inputs in training.
         dropout: The probability of dropping a hidden unit in the others.
-        relax: Whether cross-validation may scale the last three down or up, and shrink the predictions.
+        relax: Whether cross-validation may change the strength of the regularization, and shrink the predictions.
         progress: Whether a fit of over two seconds shows a bar, in a terminal or a live notebook.
         class_weight: `"balanced"`, or a weight for each label. It multiplies the odds of that class.
 

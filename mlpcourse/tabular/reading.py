@@ -51,7 +51,7 @@ def read_table(
         latest_year: A two-digit year is read as one of the hundred years that end with this one.
         separator: The character between cells in a text file. Comma, semicolon, tab and `|` are found without it.
         encoding: The encoding of a text file.
-        sheet: The sheet of a workbook in which several hold something.
+        sheet: Which sheet to read, if several sheets of a workbook have contents.
     """
     path = Path(path).expanduser()
     if path.suffix.lower() in _UNREADABLE:

@@ -8,7 +8,7 @@ Schedule = Callable[[int, int], float]
 
 
 def step_decay(every: int, factor: float, floor: float = 0.0) -> Schedule:
-    """Multiply the rate by `factor` after each `every` updates, but never go below the fraction `floor` of it."""
+    """Multiply the rate by `factor` at intervals of `every` updates, but never go below the fraction `floor` of it."""
     if every < 1:
         raise ValueError(f"every counts updates and must be at least 1, not {every}.")
     _require_fractions(factor=factor, floor=floor)

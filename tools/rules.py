@@ -8,17 +8,17 @@ import re
 import symtable
 import sys
 from collections.abc import Callable, Iterator
+from html import escape
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from IPython.core.inputtransformer2 import TransformerManager
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
-from mdit_py_plugins.dollarmath import dollarmath_plugin
 from nbformat import NotebookNode
 
 from tools import chapters, colab, install_cell
 from tools.slides import outline
+from tools.translation.passages import MARKDOWN, anchor
 
 MAX_BYTES, MIN_FIGURES, EXERCISES = 750_000, 5, 6
 COLUMNS = 80  # what the page shows of a line of code without scrolling, in a window of 1280 px
@@ -27,7 +27,6 @@ Rule = Callable[[NotebookNode, Path], Iterator[str]]
 RULES: list[Rule] = []
 _PREAMBLE = ("# @title", "from mlpcourse import claims", "with claims()")  # lines that many cells share
 _BLANK = re.compile(r"\.\.\.|NotImplementedError|^ *#.*\Z", re.M)  # or a last line such as "# your code here"
-_MARKDOWN = MarkdownIt().enable("table").use(dollarmath_plugin)
 _HOW_TO_CLEAR = """Nothing was written, so that nobody else is given these answers.
 If they are your answers, `python make.py lab` copies them into work/ and says how to restore the chapters.
 If you are rewriting the exercises, run `python make.py sync` for those chapters first."""
@@ -229,7 +228,7 @@ def solutions_stand_apart(notebook: NotebookNode, path: Path) -> Iterator[str]:
 
 @rule
 def links_work_in_jupyter(notebook: NotebookNode, path: Path) -> Iterator[str]:
-    for block in _MARKDOWN.parse(prose(notebook)):
+    for block in MARKDOWN.parse(prose(notebook)):
         for link in (token for token in block.children or [] if token.type == "link_open"):
             address = unquote(str(link.attrs["href"]))
             url = urlsplit(address)
@@ -240,7 +239,8 @@ def links_work_in_jupyter(notebook: NotebookNode, path: Path) -> Iterator[str]:
                 yield f"The link to {address} leads to no file."
             elif url.fragment:
                 text = prose(chapters.read(target)) if target.suffix == ".ipynb" else target.read_text("utf-8")
-                if url.fragment not in [heading.replace(" ", "-") for _, heading in headings(text)]:
+                anchors = [anchor(heading) for _, heading in headings(text)]
+                if url.fragment not in anchors and f'<a id="{escape(url.fragment)}">' not in text:
                     yield f"The link to {address} names no heading. Keep its capitals, and turn spaces into hyphens."
 
 
@@ -255,7 +255,7 @@ def is_plain_markdown(notebook: NotebookNode, path: Path) -> Iterator[str]:
 def numbers_start_only_real_lists(notebook: NotebookNode, path: Path) -> Iterator[str]:
     """A sentence that is wrapped just before "2019." or "1." turns into a list, in Jupyter or in the book."""
     text = prose(notebook)
-    lines, tokens = text.split("\n"), _MARKDOWN.parse(text)
+    lines, tokens = text.split("\n"), MARKDOWN.parse(text)
     items = {token.map[0] for token in tokens if token.type == "list_item_open" and token.map}
     rows = {row for token in tokens if token.type == "inline" and token.map for row in range(*token.map)}
     counted = {0}
@@ -288,7 +288,7 @@ def headings(markdown: str) -> list[tuple[int, str]]:
     def text(inline: Token) -> str:
         return "".join(part.content for part in inline.children or [])
 
-    tokens = _MARKDOWN.parse(markdown)
+    tokens = MARKDOWN.parse(markdown)
     return [(int(tag.tag[1]), text(inline)) for tag, inline in zip(tokens, tokens[1:]) if tag.type == "heading_open"]
 
 

@@ -14,7 +14,7 @@ function findSections(query) {
     name => name.includes(".") && query.endsWith(`.${name}`), // torch.nn.Linear for nn.Linear
     name => lastPart(name) === wantedPart,
     name => (query.length > 3 || isChinese) && key(name).includes(wanted),
-    name => isChinese && key(name).length > 1 && wanted.includes(key(name)), // its words have no spaces between them
+    name => isChinese && 2 * key(name).length > wanted.length && wanted.includes(key(name)), // its words have no spaces between them
   ];
 
   const found = new Map();

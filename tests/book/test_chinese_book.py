@@ -44,7 +44,7 @@ def test_a_page_differs_only_in_its_prose_and_leads_to_the_other_language(html, 
     paths = [html / f"{name}.html", html / f"zh/{name}.html"]
     english, chinese = pages = [parse(path) for path in paths]
     assert contents(chinese.article) == contents(english.article)
-    assert re.search("未经人工审校|只有英文版", chinese.select_one("h1 ~ .origin").get_text())
+    assert chinese.select_one("h1 ~ .origin").get_text() and not english.select(".origin")
     for each, path, other in zip(pages, paths, reversed(paths)):
         assert (path.parent / each.select_one("a.language-switch")["href"]).resolve() == other
 
@@ -55,7 +55,7 @@ def test_the_downloads_have_the_chinese_notebooks(html):
         assert "pip install jupyterlab mlpcourse-" in archive.read("mlpcourse-notebooks/README.zh.md").decode()
     address = parse(html / "zh/chapters/01_perceptron.html").select_one(".launch a[download$='.ipynb']")["href"]
     for data in (in_archive, base64.b64decode(address.partition(",")[2])):
-        assert "未经人工审校" in chapters.loads(data).cells[0].source
+        assert 'class="origin"' in chapters.loads(data).cells[0].source
 
 
 def test_the_switch_keeps_the_section_and_the_query(page, html):
@@ -79,6 +79,7 @@ def test_the_switch_keeps_the_section_and_the_query(page, html):
         ("Adam优化器", "10_learning_rate_decay.html#adam"),
         ("chain rule", "03_backpropagation.html#the-chain-rule"),
         ("Exercise 3.2", "03_backpropagation.html#exercise-3-2"),
+        ("第3章", "03_backpropagation.html#"),
         ("练习3.2", "03_backpropagation.html#exercise-3-2"),
     ],
 )

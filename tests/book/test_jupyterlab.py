@@ -11,6 +11,7 @@ from nbformat.v4 import new_code_cell, new_output
 from playwright.sync_api import expect
 
 from tools import ROOT, chapters, work
+from tools.translation import files
 
 START = "import pathlib, sys; from tools import work; work.main(sys.argv[2:], pathlib.Path(sys.argv[1]))"
 PATIENCE = 120_000  # a kernel starts slowly on a busy computer
@@ -50,6 +51,19 @@ def open_notebook(course, chromium, tmp_path):
 
 def command(page, name):
     page.evaluate("async name => { await window.jupyterapp.commands.execute(name) }", name)
+
+
+def test_a_link_leads_to_a_translated_heading(course, request):
+    path = files.path_of(course, "zh", "chapters/01_model.ipynb")
+    path.parent.mkdir(parents=True)
+    (course / "translations/zh/interface.toml").touch()
+    path.write_text(files.entry("## Lines, drawn", "## 画直线"), "utf-8")
+    page = request.getfixturevalue("open_notebook")("zh/01_model.ipynb")
+    page.set_viewport_size({"width": 1200, "height": 400})
+    heading = page.locator(".jp-Notebook h2", has_text="画直线")
+    expect(heading).not_to_be_in_viewport()
+    page.get_by_role("link", name="a section").click()
+    expect(heading).to_be_in_viewport(timeout=PATIENCE)
 
 
 def test_nothing_of_a_solution_shows_after_run_all_until_it_is_opened(open_notebook):

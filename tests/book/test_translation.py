@@ -21,6 +21,7 @@ CHINESE = {
     "## Lines, drawn": "## 画直线（line）",
     'A "straight" line of <slope> 0.': "<slope> 为 0 的直线。",
     "## Summary": "## 小结",
+    "## Exercises": "## 小结",
     "Replace each `...` with your answer. A worked solution is folded under each exercise. Good luck.": (
         "把 `...` 换成答案。每道题下面折叠着参考解答。祝你顺利。"
     ),
@@ -113,6 +114,12 @@ def test_only_prose_is_a_passage():
     assert passages.replace(text, lambda passage: passage) == text
 
 
+def test_a_key_follows_the_words_and_the_blocks_but_not_the_line_breaks():
+    assert passages.key("- One two.\n- Three.") == passages.key("- One\n  two.\n- Three.")
+    others = ["- One two.\n- Three.", "- One\n\n  two.\n- Three.", "- One two. - Three.", "- One two!\n- Three."]
+    assert len(set(map(passages.key, others))) == len(others)
+
+
 def test_an_edited_passage_is_shown_in_english_marked_and_listed(course, stored, capsys):
     rewrite(course, "The secret reasoning.", "The secret\n# reasoning.")
     assert "秘密的推理。" in translated(course), "a line break is no change"
@@ -127,13 +134,11 @@ def test_an_edited_passage_is_shown_in_english_marked_and_listed(course, stored,
     page = BeautifulSoup((html / "zh/chapters/01_model.html").read_text("utf-8"), "html.parser").article
     assert not re.search("秘密|画直线|注意", page.get_text()) and "祝你顺利" in page.get_text()
     assert page.find(string=re.compile("proof")).parent.select_one(".untranslated")
-    assert page.select_one("#curves > h2 + p > .untranslated")
+    assert page.select_one("#curves > h2 + p.untranslated")
     assert page.find("a", string="its summary")["href"] == "#summary"
     alts = [image["alt"] for image in page.select(".cell_output img")]
-    assert alts[0] == "<slope> 为 0 的直线。" and re.fullmatch(
-        r'A "straight" line of <slope> 1\. （.*英文.*）', alts[1]
-    )
-    assert len(page.select("section.exercise-core")) == 6
+    assert alts[:2] == ["<slope> 为 0 的直线。", f'A "straight" line of <slope> 1. {Edition(course, "zh").stale_note}']
+    assert len(page.select("section.exercise-core")) == 6 and page.select_one("#exercises > h2").contents[0] == "小结"
 
 
 def test_tidying_loses_no_translation(course, stored):
@@ -151,6 +156,9 @@ def test_a_file_from_another_editor_reads_alike_or_is_refused_by_name(course, st
     for data, cause in [
         (text.encode("gbk"), "not saved as UTF-8"),
         ((text + text).encode(), "twice"),
+        (text.replace(" -->", "", 1).encode(), "damaged label in line 1"),
+        (text.replace("-->\n## 小结", "--> ## 小结").encode(), "damaged label"),
+        (text.replace("<!-- ", "<!-- 0", 1).encode(), "damaged label in line 1"),
         (text.replace("## 小结", "<<<<<<< HEAD\n## 小结").encode(), "git conflict"),
     ]:
         stored.write_bytes(data)
@@ -164,10 +172,8 @@ def test_learners_get_chinese_copies_and_keep_their_work(course, stored, capsys)
     english, chinese = chapters.read(course / "work/01_model.ipynb"), chapters.read(path)
     assert chapters.code_cells(chinese) == chapters.code_cells(english)
     prose = rules.prose(chinese)
-    assert (
-        "**注意：**<!---->这里有[小结](#小结)和[某一节](#画直线（line）)的链接，还有" in prose
-        and "未经人工审校" in prose
-    )
+    assert "**注意：**<!---->这里有[小结](#Summary)和[某一节](#Lines,-drawn)的链接，还有" in prose
+    assert '## 画直线（line）<a id="Lines,-drawn"></a>' in prose and 'class="origin"' in prose
 
     chapters.code_cells(chinese)[-1].source = "my_answer = 42"
     chapters.write(chinese, path)

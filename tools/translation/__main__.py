@@ -16,7 +16,7 @@ class Comparison:
 
     path: Path
     pairs: dict[str, str | None]  # each English passage or phrase, and its translation
-    unused: list[str]  # the keys of translations whose English is gone
+    unused: dict[str, str]  # the translations whose English is gone, by their keys
     entry: Callable[[str, str], str]  # how the file writes a pair
     check: Callable[[str, str], Iterator[str]]
 
@@ -36,12 +36,12 @@ def compare(root: Path, language: str, name: str = "") -> Iterator[Comparison]:
         if name in (path := files.path_of(root, language, page)).stem:
             stored = files.read_passages(path)
             pairs = {english: stored.pop(passages.key(english), None) for english in passages.of_page(root / page)}
-            yield Comparison(path, pairs, list(stored), files.entry, fidelity.passage_faults)
+            yield Comparison(path, pairs, stored, files.entry, fidelity.passage_faults)
     for table in files.PHRASES:
         if name in (path := root / "translations" / language / table).stem:
             stored = files.read_phrases(path)
             pairs = {english: stored.pop(english, None) for english in files.english_phrases(root, table)}
-            yield Comparison(path, pairs, list(stored), files.phrase_entry, fidelity.phrase_faults)
+            yield Comparison(path, pairs, stored, files.phrase_entry, fidelity.phrase_faults)
 
 
 def main(arguments: list[str], root: Path = ROOT) -> int:
@@ -66,7 +66,9 @@ def main(arguments: list[str], root: Path = ROOT) -> int:
             ],
             "To translate": [each.entry(english, english) for english in each.stale],
             "Translations that differ from their English": each.faults,
-            "Translations of English that is gone, to reuse or delete": each.unused,
+            "Translations of English that is gone, to reuse or delete": [
+                f"{key}: {text}" for key, text in each.unused.items()
+            ],
         }
         for title, items in sections.items():
             if items:

@@ -2,16 +2,17 @@
 
 import copy
 import functools
-import posixpath
 import re
+from html import escape
 from pathlib import Path
 
 from nbformat import NotebookNode
 
 from tools.translation import files, passages, typography
 
-# A link to a section of the course.
-_LINK = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])*)\]\(([\w./-]+\.(?:ipynb|md))?#((?:[^\s()]|\([^\s()]*\))+)\)")
+# A link of the glossary, which quotes a heading or names an exercise.
+_REFERENCE = re.compile(r"\[(?:Chapter (\d+): (.*?)|Exercise ([\d.]+))\](?=\(\.\./(chapters/\w+\.ipynb)#)")
+_TITLE = re.compile(r'.*(?:\n\n<p class="untranslated">.*)?')
 
 
 class Edition:
@@ -41,17 +42,10 @@ class Edition:
         for cell in notebook.cells:
             if cell.cell_type == "markdown":
                 cell.source = self._translated(page, cell.source)
-            for data in (output.get("data", {}) for output in cell.get("outputs", [])):
-                if "text/markdown" in data:  # a report of `watch` links to sections
-                    data["text/markdown"] = self._relinked(page, data["text/markdown"])
             for figure in passages.figures(cell):
                 figure["alt"] = self._find(page, figure["alt"]) or f"{figure['alt']} {self.stale_note}"
         notebook.cells[0].source = self._with_origin(page, notebook.cells[0].source)
         return notebook
-
-    def heading(self, page: str, english: str) -> str:
-        """The translation of a heading, which is given by its text or its anchor."""
-        return (self._find(page, f"# {english}") or english).lstrip("# ")
 
     @property
     def stale_note(self) -> str:
@@ -61,34 +55,30 @@ class Edition:
         return self._stored(page).get(passages.key(english))
 
     def _translated(self, page: str, text: str) -> str:
-        if self._stored(page):
-            text = passages.replace(text, functools.partial(self._passage, page))
-        return self._relinked(page, text)
-
-    def _relinked(self, page: str, text: str) -> str:
-        return _LINK.sub(functools.partial(self._link, page), text)
+        if not self._stored(page):
+            return text
+        return _REFERENCE.sub(self._reference, passages.replace(text, functools.partial(self._passage, page)))
 
     def _passage(self, page: str, english: str) -> str:
         translation = self._find(page, english)
         if translation is None:
-            is_paragraph = passages.MARKDOWN.parse(english)[0].type == "paragraph_open"
-            return (
-                english + (" " if is_paragraph else "\n\n") + f'<small class="untranslated">{self.stale_note}</small>'
-            )
+            note = f"<small>{self.stale_note}</small>"
+            if passages.MARKDOWN.parse(english)[0].type == "paragraph_open":
+                return f'{english} <span class="untranslated">{note}</span>'
+            return f'{english}\n\n<p class="untranslated">{note}</p>'
         if heading := passages.HEADING.fullmatch(english):
-            return f"{heading[1]} {self.heading(page, heading[2])}"
+            # Links keep their English addresses, because JupyterLab cannot follow a Chinese one.
+            return f'{heading[1]} {translation.lstrip("# ")}<a id="{escape(passages.anchor(heading[2]))}"></a>'
         return typography.as_markdown(translation)
 
-    def _link(self, page: str, link: re.Match[str]) -> str:
-        """Lead an English address to its translated heading. The glossary's labels, which quote headings, follow."""
-        label, path, fragment = link.groups("")
-        target = posixpath.normpath(posixpath.join(posixpath.dirname(page), path)) if path else page
-        heading = self.heading(target, fragment)
-        if (quoted := re.fullmatch(r"Chapter (\d+): (.*)", label)) and passages.anchor(quoted[2]) == fragment:
-            label = self.say("Chapter {number}: {heading}", number=quoted[1], heading=self.heading(target, quoted[2]))
-        elif re.fullmatch(r"Exercise [\d.]+", label):
-            label = self.say("Exercise {number}", number=label.split()[1])
-        return f"[{label}]({path}#{passages.anchor(heading)})"
+    def _reference(self, link: re.Match[str]) -> str:
+        chapter, heading, exercise, page = link.groups()
+        if exercise:
+            label = self.say("Exercise {number}", number=exercise)
+        else:
+            heading = (self._find(page, f"# {heading}") or heading).lstrip("# ")
+            label = self.say("Chapter {number}: {heading}", number=chapter, heading=heading)
+        return f"[{label}]"
 
     def _with_origin(self, page: str, text: str) -> str:
         """Say under the title who translated the page, or that nobody has."""
@@ -96,8 +86,7 @@ class Edition:
             note = self.say("A language model translated this page from the English. No person has reviewed it.")
         else:
             note = self.say("This page is in English only.")
-        title, _, rest = text.partition("\n")
-        return f'{title}\n\n<p class="origin"><small>{note}</small></p>\n\n{rest.lstrip()}'
+        return _TITLE.sub(lambda title: f'{title[0]}\n\n<p class="origin"><small>{note}</small></p>\n', text, count=1)
 
 
 def editions(root: Path) -> list[Edition]:

@@ -56,7 +56,7 @@ def _contents(markdown: str) -> tuple[Contents, str]:
                 case "math_inline" | "math_block":
                     found["formula"][f"${' '.join(token.content.split())}$"] += 1
                 case "code_inline":
-                    found["code"][f"`{token.content}`"] += 1
+                    found["code"][f"`{' '.join(token.content.split())}`"] += 1
                 case "link_open" | "image":
                     found["link to"][unquote(str(token.attrs.get("href") or token.attrs["src"]))] += 1
                 case "html_inline" | "html_block":

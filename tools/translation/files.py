@@ -23,7 +23,7 @@ PHRASES = {
     "labs.toml": ["book/_static/labs/*.js"],
 }
 
-_LABEL = re.compile(r"^ *<!-- *([0-9a-f]{10})\b(.*?)-->[ \t]*$", re.M)
+_LABEL = re.compile(r"^ *<!-- *([0-9a-f]{10})\b([^<>\n]*?)-->[ \t]*$", re.M)
 _SAY = re.compile(r'\bsay\(\s*("(?:[^"\\]|\\.)*")')
 
 
@@ -47,13 +47,16 @@ def read_passages(path: Path) -> dict[str, str]:
 
 def _entries(path: Path) -> dict[str, tuple[str, str]]:
     """For each key, the English words beside it and its translation."""
-    _, *parts = _LABEL.split(_text(path))
+    content = _text(path)
+    for number, line in enumerate(content.split("\n"), 1):
+        if re.search("<!-|-->|^(?:<{7}|>{7}) ", line) and not _LABEL.fullmatch(line):
+            cause = "a git conflict" if line[:7] in ("<" * 7, ">" * 7) else "a damaged label"
+            raise SystemExit(f"{path} has {cause} in line {number}. A label is a line `<!-- KEY words -->`.")
+    _, *parts = _LABEL.split(content)
     entries: dict[str, tuple[str, str]] = {}
     for key, words, text in zip(parts[::3], parts[1::3], parts[2::3]):
         if key in entries:
             raise SystemExit(f"{path} has the passage {key} twice. Keep one.")
-        if re.search(r"^(?:<{7}|>{7}) ", text, re.M):
-            raise SystemExit(f"{path} holds a git conflict, at the passage {key}.")
         entries[key] = words.strip(), text.strip()
     return entries
 

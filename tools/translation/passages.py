@@ -26,10 +26,12 @@ def anchor(heading: str) -> str:
 
 
 def key(passage: str) -> str:
-    """What a translation records of its English. Line breaks do not count, and a link's anchor finds its heading."""
-    heading = HEADING.fullmatch(passage)
-    text = f"#{anchor(heading[2])}" if heading else " ".join(passage.split())
-    return hashlib.sha256(text.encode()).hexdigest()[:10]
+    """What a translation records of its English: the words and the blocks, but not where the lines break."""
+    if heading := HEADING.fullmatch(passage):
+        parts = [heading[2]]  # at any level, since the glossary quotes it without one
+    else:
+        parts = [*passage.split(), *(block.type for block in MARKDOWN.parse(passage))]
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:10]
 
 
 def of_page(path: Path) -> list[str]:

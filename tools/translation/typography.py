@@ -6,12 +6,12 @@ import unicodedata
 HAN = "\u3400-\u9fff"
 GAP = "<!---->"  # counts as punctuation, and is not shown
 _WIDE = f"[{HAN}\u3000-\u303f\uff00-\uffef“”]"
-_LINE_BREAK = re.compile(rf"(?<={_WIDE})\n *(?=[*\[]*{_WIDE})")
+_LINE_BREAK = re.compile(rf"({_WIDE}\**)\n *(?=[*\[]*{_WIDE})")
 _BOLD = re.compile(r"`[^`]*`|\$[^$]*\$|\*\*(.+?)\*\*")  # code and maths are matched only to be skipped
 
 
 def as_markdown(passage: str) -> str:
-    return _BOLD.sub(_spaced, _LINE_BREAK.sub("", passage))  # a line break would be shown as a space
+    return _BOLD.sub(_spaced, _LINE_BREAK.sub(r"\1", passage))  # a line break would be shown as a space
 
 
 def _spaced(bold: re.Match[str]) -> str:

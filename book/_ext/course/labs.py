@@ -42,9 +42,7 @@ def make_room(app: Sphinx, doctree: nodes.document) -> None:
             phrases = files.said(Path(app.srcdir, "book/_static/labs", script) for script in scripts(name))
             if book.is_translation and not book.phrases.keys() >= set(phrases):
                 note = book.say("Some of this lab's text is in English, because it has no current translation.")
-                cell.parent.insert(
-                    place, nodes.raw("", f'<p><small class="untranslated">{note}</small></p>', format="html")
-                )
+                cell.parent.insert(place, nodes.raw("", f'<p class="origin"><small>{note}</small></p>', format="html"))
             doctree.setdefault("labs", []).append(name)
 
 

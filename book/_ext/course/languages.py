@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+from html import unescape
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from sphinx.config import Config
 from sphinx.environment import BuildEnvironment
 from sphinx.transforms import SphinxTransform
 
-from tools import rules
 from tools.translation.edition import Edition, editions
 from tools.translation.typography import HAN
 
@@ -50,26 +50,26 @@ def add_phrases(app: Sphinx) -> None:
 def translate(app: Sphinx, docname: str, source: list[str]) -> None:
     book, page = edition(app), Path(app.env.doc2path(docname, base=False)).as_posix()
     if page.endswith(".ipynb"):
-        notebook = nbformat.reads(source[0], as_version=4)
-        english, source[0] = rules.prose(notebook), json.dumps(book.notebook(page, notebook))
+        source[0] = json.dumps(book.notebook(page, nbformat.reads(source[0], as_version=4)))
     else:
-        english, source[0] = source[0], book.markdown(page, source[0])
-    app.env.temp_data["english_headings"] = {book.heading(page, text): text for _, text in rules.headings(english)}
+        source[0] = book.markdown(page, source[0])
 
 
 class EnglishAnchors(SphinxTransform):
-    """Give each section the id that it has in English, so that an address names it in every language."""
+    """A translated heading ends with its English anchor. Make that name the section, as it does in English."""
 
     default_priority = 100  # before any link is resolved
 
     def apply(self, **_: Any) -> None:
-        english, slugs = self.env.temp_data.get("english_headings", {}), getattr(self.document, "myst_slugs", {})
-        for slug, (line, old, heading) in slugs.items():
-            heading_in_english = english.get(re.sub(r"^\d+\. ", "", heading), heading)  # without a chapter's number
-            new = nodes.make_id(heading_in_english)
-            if new and new not in self.document.ids:
-                section = self.document.ids[new] = self.document.ids[old]
-                section["ids"], slugs[slug] = [new], (line, new, heading)
+        slugs, sections = getattr(self.document, "myst_slugs", {}), {}
+        for section in self.document.findall(nodes.section):
+            title = section[0]
+            if len(title) > 2 and (tag := re.fullmatch('<a id="(.*)">', title[-2].astext())):
+                del title[-2:], slugs[section["slug"]], self.document.ids[section["ids"].pop()]
+                sections[unescape(tag[1])] = section
+        for anchor, section in sections.items():
+            section["names"] = [anchor]
+            slugs[anchor] = section.line, self.document.set_id(section), section[0].astext()
 
 
 def widen_chinese_cells(app: Sphinx, doctree: nodes.document) -> None:

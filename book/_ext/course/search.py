@@ -42,7 +42,7 @@ def add_table(app: Sphinx, pagename: str, template: str, context: dict[str, Any]
         for name, page in pages.items()
         for section in page.findall(nodes.section)
     }
-    entries = [*listed(app, _GLOSSARY), *listed(app, _NAMES), *exercises(pages, edition(app))]
+    entries = [*listed(app, _GLOSSARY), *listed(app, _NAMES), *numbered(pages, edition(app))]
     entries += first_mentions(pages, known={last_part(name) for names, _ in entries for name in names})
     table = [(names, link, titles[link]) for names, link in entries if link in titles]
     # A script, because a page that was opened from the disk may not fetch a file.
@@ -73,8 +73,14 @@ def listed(app: Sphinx, docname: str) -> Iterator[Entry]:
         yield from ((names, link) for names in groups for link in links)
 
 
-def exercises(pages: dict[str, nodes.document], book: Edition) -> Iterator[Entry]:
+def numbered(pages: dict[str, nodes.document], book: Edition) -> Iterator[Entry]:
+    """The chapters and the exercises, by their numbers."""
     for name, page in pages.items():
+        number = str(int(Path(name).name[:2]))
+        yield (
+            [book.say("Chapter {number}", number=number), f"Chapter {number}"],
+            address(name, page.next_node(nodes.section)),
+        )
         for section in page.findall(nodes.section):
             if "exercise" in section["classes"]:
                 number = ".".join(section["ids"][0].split("-")[1:3])

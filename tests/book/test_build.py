@@ -75,6 +75,12 @@ def test_the_api_reference_describes_every_public_name(html):
                 assert entries.get(f"{package.__name__}.{name}", "").strip(), name
 
 
+def test_the_api_reference_shows_no_internal_defaults(html):
+    signatures = [tag.get_text() for tag in parse(html / "book/api.html").select("dt.sig")]
+    assert any("History(train_loss=..., " in text for text in signatures)
+    assert not [text for text in signatures if "<" in text]
+
+
 def test_without_a_repository_the_book_offers_the_wheel(course):
     html = build.build(course, course)
     page, setup = parse(html / "chapters/01_model.html"), parse(html / "book/setup.html")

@@ -19,6 +19,7 @@ def setup(app: Sphinx) -> None:
     app.setup_extension("sphinx.ext.napoleon")
     app.connect("source-read", expand)
     app.connect("autodoc-skip-member", skip_foreign_members)
+    app.connect("autodoc-process-signature", abbreviate_factories)
     app.connect("doctree-read", link_names)
 
 
@@ -48,6 +49,13 @@ def skip_foreign_members(app: Sphinx, what: str, name: str, member: Any, skip: b
     return skip or not (
         inspect.isroutine(function) and (getattr(function, "__module__", "") or "").startswith("mlpcourse")
     )
+
+
+def abbreviate_factories(
+    app: Sphinx, what: str, name: str, thing: Any, options: Any, signature: str | None, returns: str | None
+) -> tuple[str | None, str | None]:
+    """Write `...` for a dataclass's computed default, because its own `<factory>` means nothing to a reader."""
+    return signature and signature.replace("<factory>", "..."), returns
 
 
 def link_names(app: Sphinx, doctree: nodes.document) -> None:

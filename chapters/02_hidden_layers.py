@@ -1122,8 +1122,8 @@ for m in [20, 40, 80, 160]:
     print(f"{m:3} bumps: largest error ≈ {errors[m]:.4f}, bound = {bound:.4f}")
 
 # %% [markdown]
-# The error halves each time, and it stays just below the bound. So for an error of at most $\epsilon$, about
-# $M/(2\epsilon)$ bumps are enough. In exercise 2.6 you will find a method that needs far fewer units.
+# The error halves each time. It comes very close to the bound, but does not exceed it. So for an error of at most
+# $\epsilon$, about $M/(2\epsilon)$ bumps are enough. In exercise 2.6 you will find a method that needs far fewer units.
 
 # %% cellView="form" jupyter={"source_hidden": true} tags=["claims"]
 # @title Checks of the text (you can skip this cell)

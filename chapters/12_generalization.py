@@ -527,9 +527,19 @@ with claims() as claim:
 
 
 # %%
-def train_models(lrs, seed=0, data=train, width=64, epochs=80, batch_size=100,
-                 weight_decay=0, dropout=0, input_dropout=0, smoothing=0,
-                 patience=None):  # fmt: skip
+def train_models(
+    lrs,
+    seed=0,
+    data=train,
+    width=64,
+    epochs=80,
+    batch_size=100,
+    weight_decay=0,
+    dropout=0,
+    input_dropout=0,
+    smoothing=0,
+    patience=None,
+):
     """Train one model for each learning rate, from seeds seed, seed + 1, ..."""
     build = partial(mlp, dropout=dropout, input_dropout=input_dropout)
     models = [build([49, width, 10], seed=seed + i) for i in range(len(lrs))]

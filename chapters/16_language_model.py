@@ -806,9 +806,9 @@ with claims() as claim:
 # %% [markdown]
 # The network has discovered the difference between vowels and consonants: it is the largest difference among the
 # letters. Countries with related languages also tend to be close together. Germany, the Netherlands, Sweden and the
-# United Kingdom form one group. Brazil, Italy and Spain are also near each other. But two dimensions cannot show all
-# 32, so unrelated countries can look close too. We also moved some labels up so that they do not overlap. The details
-# also change with the seed.
+# United Kingdom form one group. Brazil, Italy and Spain are also closer to each other than the average pair of
+# countries. But two dimensions cannot show all 32, so unrelated countries can look close too. We moved some labels up
+# so that they do not overlap. The details also change with the seed.
 #
 # An embedding is just a vector, so we can also make one for a country that does not exist. We copy the model, and
 # replace Italy's embedding with a point on the line between Italy and Japan.

@@ -17,7 +17,7 @@ Lab.define("backprop", ({ choices, lr, runs }) => {
     step(
       `z1_${j}`,
       `{w1_${j}1} · {x1} + {w1_${j}2} · {x2} + {b1_${j}}`,
-      say("Hidden unit {unit} multiplies each input by its weight, and adds its bias. This gives its pre-activation.", { unit: j }),
+      say("The pre-activation of hidden unit {unit} adds its weighted inputs and its bias.", { unit: j }),
     ),
     step(`a1_${j}`, `σ({z1_${j}})`, say("The activation is the sigmoid of the pre-activation.")),
   ];
